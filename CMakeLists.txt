@@ -1,0 +1,25 @@
+cmake_minimum_required(VERSION 3.25)
+project(verbstorm VERSION 0.1.0 LANGUAGES C CXX
+        DESCRIPTION "A test bench that breaks RDMA connections on purpose")
+
+include(CTest)
+include(GNUInstallDirs)
+include(cmake/Toolchain.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Targets.cmake)
+include(cmake/GuestTests.cmake)
+
+# A folder may depend only on those before it.
+add_subdirectory(rtrs)
+add_subdirectory(sim/core)
+add_subdirectory(sim/host)
+add_subdirectory(sim/sched)
+add_subdirectory(sim/fabric)
+add_subdirectory(sim/checks)
+add_subdirectory(sim/faults)
+add_subdirectory(sim/interpose)
+add_subdirectory(sim/report)
+add_subdirectory(sim/scenario)
+add_subdirectory(fuzz)
+add_subdirectory(tools)
+add_subdirectory(scenarios)

@@ -1,0 +1,45 @@
+# Compiler and linker settings for every target.
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+if(NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release)
+endif()
+
+set(VERBSTORM_SANITIZER "" CACHE STRING "asan (with UBSan), tsan, or empty")
+option(VERBSTORM_WERROR "Treat warnings as errors" ON)
+
+# Findings name source lines and walk frame pointers, and assertions stay on, in every build.
+set(CMAKE_CXX_FLAGS_RELEASE "-O2")
+add_compile_options(-g1 -fPIC -fno-omit-frame-pointer -fno-semantic-interposition
+                    -ffile-prefix-map=${PROJECT_SOURCE_DIR}/=
+                    -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-missing-field-initializers
+                    $<$<COMPILE_LANGUAGE:CXX>:-Wnon-virtual-dtor>
+                    $<$<BOOL:${VERBSTORM_WERROR}>:-Werror>)
+
+if(VERBSTORM_SANITIZER STREQUAL "asan")
+  set(sanitize -fsanitize=address,undefined -fno-sanitize-recover=all -fno-sanitize=vptr)
+elseif(VERBSTORM_SANITIZER STREQUAL "tsan")
+  set(sanitize -fsanitize=thread)
+elseif(VERBSTORM_SANITIZER)
+  message(FATAL_ERROR "VERBSTORM_SANITIZER must be asan, tsan or empty")
+endif()
+if(sanitize)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1")
+  add_compile_options(${sanitize})
+  add_link_options(${sanitize})
+endif()
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_NOHASHDIR=1
+      CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime ${CCACHE})
+endif()
+find_program(MOLD mold)
+if(MOLD)
+  add_link_options(-fuse-ld=mold)
+endif()

@@ -1,0 +1,1 @@
+verbstorm_library(verbstorm_checks LINK verbstorm_core)

@@ -1,0 +1,1 @@
+verbstorm_library(verbstorm_core LINK PkgConfig::dw Threads::Threads)

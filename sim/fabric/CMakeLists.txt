@@ -1,0 +1,1 @@
+verbstorm_library(verbstorm_fabric LINK verbstorm_core)

@@ -1,0 +1,1 @@
+verbstorm_library(verbstorm_faults LINK verbstorm_checks)

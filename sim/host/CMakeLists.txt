@@ -1,0 +1,1 @@
+verbstorm_library(verbstorm_host LINK verbstorm_core PkgConfig::nl)

@@ -1,0 +1,1 @@
+verbstorm_library(verbstorm_interpose LINK verbstorm_faults)

@@ -1,0 +1,1 @@
+verbstorm_library(verbstorm_report LINK verbstorm_core nlohmann_json::nlohmann_json)

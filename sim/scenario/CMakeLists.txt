@@ -1,0 +1,1 @@
+verbstorm_library(verbstorm_scenario LINK verbstorm_interpose verbstorm_fabric verbstorm_sched verbstorm_host verbstorm_report rtrs yaml-cpp)

@@ -1,0 +1,1 @@
+verbstorm_library(verbstorm_sched LINK verbstorm_core Boost::context)

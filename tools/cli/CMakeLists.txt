@@ -1,0 +1,1 @@
+verbstorm_library(verbstorm_cli LINK CLI11::CLI11)

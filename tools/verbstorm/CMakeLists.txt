@@ -1,0 +1,6 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "_test\\.cpp$")
+add_executable(verbstorm ${sources})
+verbstorm_defaults(verbstorm)
+target_link_libraries(verbstorm PRIVATE verbstorm_cli verbstorm_fuzz)
+set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS VERBSTORM_VERSION="${PROJECT_VERSION}")
