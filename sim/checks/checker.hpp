@@ -1,0 +1,52 @@
+#pragma once
+
+#include <memory>
+
+#include "sim/core/call.hpp"
+#include "sim/core/recorder.hpp"
+
+namespace verbstorm::checks {
+
+struct Options {
+  // Objects still alive at finish(): an error in a scenario, a warning when somebody's program exits.
+  Severity leaks = Severity::error;
+};
+
+// What a call is about, as the ledger knows it.
+struct Subject {
+  ObjectRef object;  // The main object among the arguments, if any.
+  Label label;       // That object's label, completed by the calling task's.
+};
+
+// Keeps the ledger of verbs objects and runs every check on the calls as the program sees them, after the
+// faults. Every call needs the environment's lock.
+class Checker {
+ public:
+  Checker(Environment& environment, Recorder& recorder, Options options);
+  ~Checker();
+
+  Subject subject(const Call& call);
+  // The live object at this address: an id, a QP, a CQ and so on.
+  Subject subject(const void* handle);
+  // The QP that a completion polled from `cq` belongs to, or null.
+  ibv_qp* queue_pair(const ibv_cq* cq, std::uint32_t qp_num);
+  // Each object among the call's arguments, destroyed ones too, and after the call the one it made.
+  std::vector<ObjectRef> objects(const Call& call);
+
+  // False if the call would crash or corrupt the provider. A finding has then been reported, and the
+  // pipeline fails the call with EINVAL and skips after().
+  [[nodiscard]] bool before(const Call& call);
+  void after(const Call& call);
+
+  // The program has finished: checks what is left.
+  void finish();
+  // For the report of a hang: which call waits on which unacknowledged event, and who fetched it.
+  std::vector<std::string> explain_hang();
+  [[nodiscard]] std::size_t live_objects() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace verbstorm::checks

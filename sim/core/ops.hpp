@@ -1,0 +1,138 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+#include <rdma/rdma_cma.h>
+#include <rdma/rdma_verbs.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <string_view>
+
+// The rdma-core functions that pass through the pipeline.
+
+// Those that the libraries export.
+#define VERBSTORM_SYMBOLS(X)    \
+  X(ibv_get_device_list)        \
+  X(ibv_free_device_list)       \
+  X(ibv_get_device_name)        \
+  X(ibv_get_device_guid)        \
+  X(ibv_open_device)            \
+  X(ibv_close_device)           \
+  X(ibv_query_device)           \
+  X(ibv_query_port)             \
+  X(ibv_query_gid)              \
+  X(ibv_query_pkey)             \
+  X(ibv_get_async_event)        \
+  X(ibv_ack_async_event)        \
+  X(ibv_alloc_pd)               \
+  X(ibv_dealloc_pd)             \
+  X(ibv_reg_mr)                 \
+  X(ibv_reg_mr_iova)            \
+  X(ibv_reg_mr_iova2)           \
+  X(ibv_rereg_mr)               \
+  X(ibv_dereg_mr)               \
+  X(ibv_create_comp_channel)    \
+  X(ibv_destroy_comp_channel)   \
+  X(ibv_create_cq)              \
+  X(ibv_resize_cq)              \
+  X(ibv_destroy_cq)             \
+  X(ibv_get_cq_event)           \
+  X(ibv_ack_cq_events)          \
+  X(ibv_create_srq)             \
+  X(ibv_modify_srq)             \
+  X(ibv_query_srq)              \
+  X(ibv_destroy_srq)            \
+  X(ibv_create_qp)              \
+  X(ibv_qp_to_qp_ex)            \
+  X(ibv_modify_qp)              \
+  X(ibv_query_qp)               \
+  X(ibv_destroy_qp)             \
+  X(ibv_create_ah)              \
+  X(ibv_create_ah_from_wc)      \
+  X(ibv_destroy_ah)             \
+  X(ibv_attach_mcast)           \
+  X(ibv_detach_mcast)           \
+  X(rdma_get_devices)           \
+  X(rdma_free_devices)          \
+  X(rdma_create_event_channel)  \
+  X(rdma_destroy_event_channel) \
+  X(rdma_create_id)             \
+  X(rdma_destroy_id)            \
+  X(rdma_create_ep)             \
+  X(rdma_destroy_ep)            \
+  X(rdma_migrate_id)            \
+  X(rdma_set_option)            \
+  X(rdma_bind_addr)             \
+  X(rdma_resolve_addr)          \
+  X(rdma_resolve_route)         \
+  X(rdma_create_qp)             \
+  X(rdma_create_qp_ex)          \
+  X(rdma_destroy_qp)            \
+  X(rdma_create_srq)            \
+  X(rdma_destroy_srq)           \
+  X(rdma_init_qp_attr)          \
+  X(rdma_connect)               \
+  X(rdma_establish)             \
+  X(rdma_listen)                \
+  X(rdma_get_request)           \
+  X(rdma_accept)                \
+  X(rdma_reject)                \
+  X(rdma_notify)                \
+  X(rdma_disconnect)            \
+  X(rdma_join_multicast)        \
+  X(rdma_leave_multicast)       \
+  X(rdma_get_cm_event)          \
+  X(rdma_ack_cm_event)
+
+// Those that the header inlines as a jump through a context's, a CQ's or a QP's own table.
+#define VERBSTORM_INLINES(X) \
+  X(ibv_post_send)           \
+  X(ibv_post_recv)           \
+  X(ibv_post_srq_recv)       \
+  X(ibv_poll_cq)             \
+  X(ibv_req_notify_cq)       \
+  X(ibv_alloc_mw)            \
+  X(ibv_bind_mw)             \
+  X(ibv_dealloc_mw)          \
+  X(ibv_create_cq_ex)        \
+  X(ibv_create_qp_ex)        \
+  X(ibv_create_srq_ex)       \
+  X(ibv_start_poll)          \
+  X(ibv_next_poll)           \
+  X(ibv_end_poll)            \
+  X(ibv_wr_start)            \
+  X(ibv_wr_complete)         \
+  X(ibv_wr_abort)
+
+#define VERBSTORM_OPS(X) VERBSTORM_SYMBOLS(X) VERBSTORM_INLINES(X)
+
+namespace verbstorm {
+
+enum class Op : std::uint8_t {
+#define VERBSTORM_ENUMERATE(function) function,
+  VERBSTORM_OPS(VERBSTORM_ENUMERATE)
+#undef VERBSTORM_ENUMERATE
+};
+
+inline constexpr std::string_view op_names[] = {
+#define VERBSTORM_NAME(function) #function,
+    VERBSTORM_OPS(VERBSTORM_NAME)
+#undef VERBSTORM_NAME
+};
+inline constexpr std::size_t op_count = std::size(op_names);
+
+constexpr std::string_view name(Op op) {
+  return op_names[static_cast<std::size_t>(op)];
+}
+
+// What stands at the end of the pipeline: the real libraries, or the simulated fabric. It is called without
+// the environment's lock. The inline functions reach it through the tables in the objects that it returns.
+// A null entry is a function that the provider lacks.
+struct Provider {
+// NOLINTNEXTLINE(bugprone-macro-parentheses): the argument is a name being declared.
+#define VERBSTORM_ENTRY(function) decltype(&::function) function = nullptr;
+  VERBSTORM_SYMBOLS(VERBSTORM_ENTRY)
+#undef VERBSTORM_ENTRY
+};
+
+}  // namespace verbstorm
