@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cstddef>
+#include <memory>
+
+#include "sim/core/environment.hpp"
+#include "sim/core/network.hpp"
+#include "sim/core/ops.hpp"
+#include "sim/fabric/profile.hpp"
+
+namespace verbstorm {
+namespace fabric {
+struct World;
+}
+
+// Simulated libibverbs and librdmacm, and the devices and links beneath them. rdma-core's functions carry no
+// argument that could name a fabric, so a process has one at a time. It takes the environment's lock itself,
+// and the environment must outlive it. Destroying it frees whatever the program left.
+class Fabric {
+ public:
+  // Throws BadInput for a shape that cannot be built.
+  Fabric(Environment& environment, const Profile& profile, NetworkShape shape);
+  ~Fabric();
+  Fabric(const Fabric&) = delete;
+  Fabric& operator=(const Fabric&) = delete;
+
+  [[nodiscard]] static const Provider& provider();
+  Network& network();
+
+  // How many objects exist, for showing that a long run stays flat. Contexts are not counted.
+  [[nodiscard]] std::size_t live_objects() const;
+
+ private:
+  std::unique_ptr<fabric::World> world_;
+  std::unique_ptr<Network> network_;
+};
+
+}  // namespace verbstorm
