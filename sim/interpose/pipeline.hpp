@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cstddef>
+#include <limits>
+#include <memory>
+#include <vector>
+
+#include "sim/checks/checker.hpp"
+#include "sim/core/ops.hpp"
+#include "sim/core/recorder.hpp"
+#include "sim/faults/catalogue.hpp"
+#include "sim/faults/fault.hpp"
+
+namespace verbstorm::interpose {
+
+// libibverbs and librdmacm themselves. They need an environment of real threads.
+const Provider& real_provider();
+
+struct Options {
+  checks::Options checks;
+  // How many visits to each point reached() keeps, for each label.
+  std::uint32_t visits_per_point = 0;
+  // How many posts and completions are recorded in a row. Any other line starts the count again.
+  std::size_t data_lines = std::numeric_limits<std::size_t>::max();
+  // A promise that nothing will be armed once the program has begun, so that blocking calls can sleep in
+  // the provider when no fault could add an event.
+  bool armed_at_start = false;
+};
+
+class Engine;
+
+// While it lives, every rdma-core call in the process passes through faults and checks to the provider.
+// Without one, calls go straight to the real libraries. There is one at a time, and no task may be inside
+// a call when it is destroyed. Programs get the symbols from CMake's verbstorm_link_pipeline().
+//
+// Its functions are called without the environment's lock.
+class Pipeline {
+ public:
+  Pipeline(Environment& environment, Recorder& recorder, const Provider& provider, Options options = {});
+  ~Pipeline();
+  Pipeline(const Pipeline&) = delete;
+  Pipeline& operator=(const Pipeline&) = delete;
+
+  // The fault must be valid. Its `process` is not looked at.
+  void arm(const faults::Fault& fault);
+  // No fault fires any more, and every thread, event and completion that is being held goes on.
+  void disarm_all();
+  // Of all the faults ever armed.
+  std::vector<faults::Fault> unfired();
+  std::size_t times_fired();
+
+  // The `alloc` point: 0, or the errno with which this allocation is to fail.
+  int alloc();
+
+  // In order. See Options::visits_per_point, and faults::sweep_faults().
+  std::vector<faults::Visit> reached();
+
+  // Using it needs the environment's lock.
+  checks::Checker& checker();
+
+ private:
+  std::unique_ptr<Engine> engine_;
+};
+
+}  // namespace verbstorm::interpose
