@@ -108,6 +108,8 @@
 
 namespace verbstorm {
 
+struct WaitQueue;
+
 enum class Op : std::uint8_t {
 #define VERBSTORM_ENUMERATE(function) function,
   VERBSTORM_OPS(VERBSTORM_ENUMERATE)
@@ -133,6 +135,11 @@ struct Provider {
 #define VERBSTORM_ENTRY(function) decltype(&::function) function = nullptr;
   VERBSTORM_SYMBOLS(VERBSTORM_ENTRY)
 #undef VERBSTORM_ENTRY
+
+  // Only a simulated provider has this, and it needs the environment's lock. It returns the queue on which
+  // a get from this event channel, completion channel or async descriptor would sleep, or null if that get
+  // would return at once. The pipeline sleeps there itself, so that its own events can wake it too.
+  WaitQueue* (*would_sleep_on)(int descriptor) = nullptr;
 };
 
 }  // namespace verbstorm
