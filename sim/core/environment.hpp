@@ -9,9 +9,10 @@
 
 namespace verbstorm {
 
-// Where tasks sleep until something changes. Owned by whoever they wait for.
+// Where tasks sleep until something changes. Owned by whoever they wait for, who notifies it before
+// destroying it.
 struct WaitQueue {
-  std::uint32_t waiters = 0;
+  std::uint32_t waiters = 0;  // Zero if there are none; otherwise it is the environment's to interpret.
 };
 
 // Why a task sleeps, for the report of a hang. `what` is a string literal.
@@ -68,9 +69,15 @@ class Environment {
   virtual bool is_nonblocking(int signal) = 0;
   virtual void close_signal(int signal) = 0;
 
-  // Time that faults and the scheduler took away on purpose. Time bounds leave it out.
-  void add_injected_delay(Duration delay) { injected_delay_ += delay; }
-  [[nodiscard]] Duration injected_delay() const { return injected_delay_; }
+  // Time during which a fault or the scheduler was holding something back. Time bounds leave it out. It
+  // accrues as the clock moves, so the difference of two readings is exact, however delays overlap.
+  void begin_injected_delay() {
+    if (delays_++ == 0) delayed_since_ = now();
+  }
+  void end_injected_delay() {
+    if (--delays_ == 0) injected_delay_ += now() - delayed_since_;
+  }
+  Duration injected_delay() { return injected_delay_ + (delays_ > 0 ? now() - delayed_since_ : Duration{}); }
 
  protected:
   explicit Environment(bool threaded) : threaded_(threaded) {}
@@ -79,6 +86,8 @@ class Environment {
 
  private:
   bool threaded_;
+  int delays_ = 0;
+  Time delayed_since_{};
   Duration injected_delay_{};
 };
 
