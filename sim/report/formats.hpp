@@ -1,0 +1,18 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+#include "sim/core/result.hpp"
+
+// Results as files. Text from users stays text in each, whatever bytes it holds.
+namespace verbstorm::report {
+
+std::string to_json(std::span<const RunResult> results);
+std::string to_junit(std::span<const RunResult> results);
+// One page that needs no other file, with a sequence diagram for each finding.
+std::string to_html(std::span<const RunResult> results);
+// The Trace Event format, which ui.perfetto.dev opens.
+std::string to_perfetto(const RunResult& result);
+
+}  // namespace verbstorm::report

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "sim/core/failure.hpp"
+#include "sim/core/result.hpp"
+#include "tools/cli/command.hpp"
+
+namespace verbstorm::tools {
+
+// A finding outranks a broken rig. Skips count only when nothing ran.
+ExitStatus exit_status(std::span<const RunResult> results);
+
+// Where a command's results go: the terminal, the output folder, and the JSON and JUnit files.
+//   output.add_options(command);  ...  output.prepare();  output.add(result);  return output.finish();
+class Output {
+ public:
+  Output() = default;
+  Output(const Output&) = delete;
+  Output& operator=(const Output&) = delete;
+  ~Output();
+
+  // --out, --json, --junit and --trace.
+  void add_options(cli::Command& command);
+  // Before anything runs: refuses a place that cannot be written. Makes nothing.
+  void prepare() const;
+  // Makes and returns the folders that a guest must be able to write to. Those that stay empty are
+  // removed again when this object goes.
+  std::vector<std::filesystem::path> folders_for_guest();
+
+  [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
+  // Empty unless asked for.
+  [[nodiscard]] const std::filesystem::path& json_file() const { return json_file_; }
+  // Where the next add() of a result with this scenario name saves: "out/cq-qp-race", then
+  // "out/cq-qp-race-2". A replay file belongs there. Not made until something is written into it.
+  [[nodiscard]] std::filesystem::path folder_for(const std::string& scenario) const;
+
+  // Prints the result. If it has findings, or under --trace, saves its story and its Perfetto trace.
+  enum class Print { always, unless_passed };
+  void add(RunResult result, Print print = Print::always);
+  // Prints a summary of several results, writes the files, and returns the exit status. `json` replaces
+  // the usual contents of the JSON file, for a command with a format of its own.
+  int finish(const std::string& json = {});
+
+  // For a command whose standard output belongs to the program that it runs.
+  void print_to_stderr() { descriptor_ = 2; }
+
+ private:
+  void print(const std::string& text) const;
+
+  std::filesystem::path folder_ = "out";
+  std::filesystem::path json_file_;
+  std::filesystem::path junit_file_;
+  bool keep_traces_ = false;
+  int descriptor_ = 1;
+  std::map<std::string, int> saved_;  // How many results have taken each folder name.
+  std::vector<std::filesystem::path> made_;
+  std::vector<RunResult> results_;
+};
+
+}  // namespace verbstorm::tools
