@@ -1,1 +1,25 @@
-add_library(rtrs INTERFACE)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp runtime/*.cpp wire/*.cpp transport/*.cpp client/*.cpp server/*.cpp)
+list(FILTER sources EXCLUDE REGEX "_test\\.cpp$")
+
+# The objects stand apart from the library so that a patched variant can reuse the untouched ones.
+add_library(rtrs_objects OBJECT ${sources})
+verbstorm_defaults(rtrs_objects)
+target_include_directories(rtrs_objects PUBLIC include)
+target_link_libraries(rtrs_objects PUBLIC tl::expected PkgConfig::rdma Threads::Threads)
+
+# rtrs_shared_library(TARGET SOURCE...): librtrs.so, from objects or sources.
+function(rtrs_shared_library target)
+  add_library(${target} SHARED ${ARGN})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME rtrs SOVERSION 0)
+  target_include_directories(${target} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/rtrs/include>
+                             $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+  target_link_libraries(${target} PUBLIC tl::expected PRIVATE PkgConfig::rdma Threads::Threads)
+  target_link_options(${target} PRIVATE LINKER:-Bsymbolic-functions)
+endfunction()
+
+rtrs_shared_library(rtrs $<TARGET_OBJECTS:rtrs_objects>)
+set_target_properties(rtrs PROPERTIES VERSION ${PROJECT_VERSION})
+
+if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/rnbd/CMakeLists.txt)
+  add_subdirectory(rnbd)
+endif()

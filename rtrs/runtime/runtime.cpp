@@ -1,0 +1,153 @@
+#include "rtrs/runtime/runtime.hpp"
+
+#include <fcntl.h>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/eventfd.h>
+#include <sys/random.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <csignal>
+#include <cstdlib>
+#include <cstring>
+#include <memory>
+#include <system_error>
+#include <thread>
+
+namespace rtrs::rt {
+namespace {
+
+// glibc's initialisers for both are all zero, which is what the state structures start as.
+static_assert(sizeof(pthread_mutex_t) <= sizeof(MutexState));
+static_assert(sizeof(pthread_cond_t) <= sizeof(ConditionState));
+
+pthread_mutex_t* native(MutexState& mutex) {
+  return reinterpret_cast<pthread_mutex_t*>(&mutex);
+}
+
+pthread_cond_t* native(ConditionState& condition) {
+  return reinterpret_cast<pthread_cond_t*>(&condition);
+}
+
+timespec to_timespec(Duration duration) {
+  const auto seconds = std::chrono::floor<std::chrono::seconds>(duration);
+  return {.tv_sec = seconds.count(), .tv_nsec = (duration - seconds).count()};
+}
+
+// Signals belong to the application, so the library's threads start with all that can wait blocked.
+class BlockedSignals {
+ public:
+  BlockedSignals() {
+    sigset_t blocked;
+    sigfillset(&blocked);
+    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT, SIGTRAP}) sigdelset(&blocked, fault);
+    pthread_sigmask(SIG_BLOCK, &blocked, &previous_);
+  }
+  ~BlockedSignals() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
+
+ private:
+  sigset_t previous_{};
+};
+
+thread_local Label thread_label;
+
+class StandardRuntime final : public Runtime {
+ public:
+  StandardRuntime() : Runtime(false) {}
+
+  ThreadHandle spawn(const char* name, std::function<void()> body) override {
+    const BlockedSignals blocked;
+    try {
+      return reinterpret_cast<ThreadHandle>(new std::thread([name, label = label(), run = std::move(body)] {
+        thread_label = label;
+        pthread_setname_np(pthread_self(), name);
+        run();
+      }));
+    } catch (const std::system_error&) {
+      return 0;
+    }
+  }
+  void join(ThreadHandle thread) override {
+    std::unique_ptr<std::thread>(reinterpret_cast<std::thread*>(thread))->join();
+  }
+  std::uintptr_t current_thread() override { return pthread_self(); }
+
+  void lock(MutexState& mutex) override { pthread_mutex_lock(native(mutex)); }
+  void unlock(MutexState& mutex) override { pthread_mutex_unlock(native(mutex)); }
+  bool wait(ConditionState& condition, MutexState& mutex, Time deadline) override {
+    if (deadline == never) return pthread_cond_wait(native(condition), native(mutex)) == 0;
+    const timespec until = to_timespec(deadline);
+    return pthread_cond_clockwait(native(condition), native(mutex), CLOCK_MONOTONIC, &until) != ETIMEDOUT;
+  }
+  void notify_one(ConditionState& condition) override { pthread_cond_signal(native(condition)); }
+  void notify_all(ConditionState& condition) override { pthread_cond_broadcast(native(condition)); }
+  void touch(AtomicState& /*atomic*/) override {}
+
+  Time now() override { return std::chrono::steady_clock::now().time_since_epoch(); }
+  void sleep_until(Time deadline) override { poll({}, deadline); }
+  void yield() override { sched_yield(); }
+  std::uint64_t random() override {
+    std::uint64_t bits = 0;
+    while (getrandom(&bits, sizeof bits, 0) < 0 && errno == EINTR) continue;
+    return bits ^ static_cast<std::uint64_t>(now().count());
+  }
+
+  int poll(std::span<pollfd> descriptors, Time deadline) override {
+    for (pollfd& descriptor : descriptors) descriptor.events = POLLIN;
+    while (true) {
+      timespec left{};
+      if (deadline != never) left = to_timespec(std::max(deadline - now(), Duration::zero()));
+      const int ready =
+          ppoll(descriptors.data(), descriptors.size(), deadline == never ? nullptr : &left, nullptr);
+      if (ready >= 0 || errno != EINTR) return ready;
+    }
+  }
+  int set_nonblocking(int descriptor) override {
+    const int flags = fcntl(descriptor, F_GETFL);
+    return flags < 0 || fcntl(descriptor, F_SETFL, flags | O_NONBLOCK) < 0 ? -errno : 0;
+  }
+  int open_wakeup() override {
+    const int descriptor = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    return descriptor < 0 ? -errno : descriptor;
+  }
+  void raise_wakeup(int descriptor) override { eventfd_write(descriptor, 1); }
+  void clear_wakeup(int descriptor) override {
+    eventfd_t count = 0;
+    eventfd_read(descriptor, &count);
+  }
+  void close_wakeup(int descriptor) override { close(descriptor); }
+
+  void* allocate(std::size_t size, std::size_t alignment) override {
+    void* memory = nullptr;
+    if (posix_memalign(&memory, std::max(alignment, sizeof(void*)), size) != 0) return nullptr;
+    return std::memset(memory, 0, size);
+  }
+  void release(void* memory) override { std::free(memory); }
+
+  Label label() override { return thread_label; }
+  void set_label(Label label) override { thread_label = label; }
+  int path_number(const sockaddr& /*client*/, const sockaddr& /*server*/) override { return -1; }
+  void note(const Note& /*note*/) override {}
+};
+
+Runtime* replaced = nullptr;
+
+}  // namespace
+
+Runtime& runtime() {
+  return replaced != nullptr ? *replaced : standard_runtime();
+}
+
+Runtime& standard_runtime() {
+  // Never destroyed, so that a client or server with static storage can still close at exit.
+  static auto* const standard = new StandardRuntime;
+  return *standard;
+}
+
+void set_runtime(Runtime* replacement) {
+  replaced = replacement;
+}
+
+}  // namespace rtrs::rt
