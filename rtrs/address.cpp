@@ -98,7 +98,7 @@ Address Address::with_port(std::uint16_t port) const {
   }
   if (storage_.ss_family == AF_IB) {
     auto address = as<sockaddr_ib>(raw());
-    address.sib_sid = htobe64(RDMA_IB_IP_PS_IB | port);
+    address.sib_sid = htobe64(RDMA_IB_PS_IB | port);
     address.sib_sid_mask = ~std::uint64_t{0};
     return from(address);
   }
