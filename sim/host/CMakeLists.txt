@@ -1,1 +1,17 @@
 verbstorm_library(verbstorm_host LINK verbstorm_core PkgConfig::nl)
+
+configure_file(share/guest-setup ${PROJECT_BINARY_DIR}/share/verbstorm/guest-setup COPYONLY)
+
+# A program that only the bench starts.
+function(verbstorm_private_program target)
+  set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/verbstorm)
+  install(TARGETS ${target} RUNTIME DESTINATION lib/verbstorm)
+endfunction()
+
+add_subdirectory(agent)
+
+add_executable(guest-test programs/guest_test_runner.cpp)
+add_executable(verbstorm::guest-test ALIAS guest-test)
+verbstorm_defaults(guest-test)
+target_link_libraries(guest-test PRIVATE verbstorm_host)
+verbstorm_private_program(guest-test)

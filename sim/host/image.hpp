@@ -1,0 +1,23 @@
+#pragma once
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+// What the guest boots from: a folder of the cache that share/verbstorm/guest-setup has prepared.
+namespace verbstorm::host {
+
+// Prepares it first if need be. `kernel` is the user's own, or empty. Throws BadInput for a folder that
+// holds no usable kernel, and CannotRun if this machine lacks something.
+std::filesystem::path prepare_image(const std::filesystem::path& kernel);
+
+// Debian's, if it has been prepared.
+std::optional<std::filesystem::path> find_image();
+
+// The guest's first process. Throws CannotRun if this build has none.
+std::filesystem::path agent_program();
+
+// An archive of the agent and the image's boot modules.
+std::string make_initramfs(const std::filesystem::path& image);
+
+}  // namespace verbstorm::host

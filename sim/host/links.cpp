@@ -1,0 +1,156 @@
+#include "sim/host/links.hpp"
+
+#include <linux/fib_rules.h>
+#include <net/if.h>
+#include <netlink/route/addr.h>
+#include <netlink/route/link.h>
+#include <netlink/route/link/veth.h>
+#include <netlink/route/qdisc.h>
+#include <netlink/route/qdisc/netem.h>
+#include <netlink/route/route.h>
+#include <netlink/route/rule.h>
+
+#include <limits>
+
+#include "sim/host/system.hpp"
+
+namespace verbstorm::host {
+namespace {
+
+template <typename Object>
+Owned<Object> own(Object* object, void (*put)(Object*)) {
+  if (object == nullptr) throw std::bad_alloc();
+  return {object, put};
+}
+
+Owned<nl_addr> parse(const std::string& text) {
+  nl_addr* address = nullptr;
+  const int family = text.find(':') == std::string::npos ? AF_INET : AF_INET6;
+  check_netlink(nl_addr_parse(text.c_str(), family, &address), "read the address " + text);
+  return own(address, nl_addr_put);
+}
+
+int index_of(const std::string& link) {
+  const unsigned index = if_nametoindex(link.c_str());
+  if (index == 0) fail_to("find the link " + link);
+  return static_cast<int>(index);
+}
+
+int ignoring(int harmless, int result) {
+  return result == -harmless ? 0 : result;
+}
+
+Owned<rtnl_rule> first_priority_rule(int family) {
+  auto rule = own(rtnl_rule_alloc(), rtnl_rule_put);
+  rtnl_rule_set_family(rule.get(), family);
+  rtnl_rule_set_prio(rule.get(), 0);
+  return rule;
+}
+
+Owned<rtnl_rule> rule_towards(const std::string& destination) {
+  const auto address = parse(destination);
+  auto rule = first_priority_rule(nl_addr_get_family(address.get()));
+  rtnl_rule_set_dst(rule.get(), address.get());
+  rtnl_rule_set_iif(rule.get(), "lo");
+  return rule;
+}
+
+}  // namespace
+
+Links::Links() : socket_(open_netlink(NETLINK_ROUTE)) {}
+
+bool Links::exists(const std::string& link) {
+  return if_nametoindex(link.c_str()) != 0;
+}
+
+Owned<rtnl_link> Links::find(const std::string& link) {
+  auto found = own(rtnl_link_alloc(), rtnl_link_put);
+  rtnl_link_set_ifindex(found.get(), index_of(link));
+  return found;
+}
+
+void Links::add_pair(const std::string& link, const std::string& peer) {
+  const auto pair = own(rtnl_link_veth_alloc(), rtnl_link_put);
+  rtnl_link_set_name(pair.get(), link.c_str());
+  rtnl_link_set_name(own(rtnl_link_veth_get_peer(pair.get()), rtnl_link_put).get(), peer.c_str());
+  check_netlink(ignoring(NLE_EXIST, rtnl_link_add(socket_.get(), pair.get(), NLM_F_CREATE | NLM_F_EXCL)),
+                "add the veth pair " + link);
+}
+
+void Links::remove(const std::string& link) {
+  if (exists(link)) check_netlink(rtnl_link_delete(socket_.get(), find(link).get()), "remove " + link);
+}
+
+void Links::set_up(const std::string& link, bool up) {
+  const auto change = own(rtnl_link_alloc(), rtnl_link_put);
+  (up ? rtnl_link_set_flags : rtnl_link_unset_flags)(change.get(), IFF_UP);
+  check_netlink(rtnl_link_change(socket_.get(), find(link).get(), change.get(), 0),
+                "set " + link + (up ? " up" : " down"));
+}
+
+void Links::set_loss(const std::string& link, int percent) {
+  const auto netem = own(rtnl_qdisc_alloc(), rtnl_qdisc_put);
+  rtnl_tc_set_ifindex(TC_CAST(netem.get()), index_of(link));
+  rtnl_tc_set_parent(TC_CAST(netem.get()), TC_H_ROOT);
+  rtnl_tc_set_kind(TC_CAST(netem.get()), "netem");
+  rtnl_netem_set_limit(netem.get(), 100'000);
+  // The kernel reads the share as a fraction of the largest unsigned value.
+  const auto share = std::int64_t{std::numeric_limits<std::uint32_t>::max()} * percent / 100;
+  rtnl_netem_set_loss(netem.get(), static_cast<int>(share));
+  check_netlink(rtnl_qdisc_add(socket_.get(), netem.get(), NLM_F_CREATE | NLM_F_REPLACE),
+                "set packet loss on " + link);
+}
+
+void Links::add_address(const std::string& link, const std::string& address) {
+  const auto added = own(rtnl_addr_alloc(), rtnl_addr_put);
+  rtnl_addr_set_ifindex(added.get(), index_of(link));
+  rtnl_addr_set_local(added.get(), parse(address).get());
+  if (rtnl_addr_get_family(added.get()) == AF_INET6) rtnl_addr_set_flags(added.get(), IFA_F_NODAD);
+  check_netlink(ignoring(NLE_EXIST, rtnl_addr_add(socket_.get(), added.get(), 0)),
+                "give " + link + " the address " + address);
+}
+
+void Links::set_route(const Route& route, bool present) {
+  const auto entry = own(rtnl_route_alloc(), rtnl_route_put);
+  rtnl_route_set_table(entry.get(), route.table);
+  rtnl_route_set_priority(entry.get(), route.metric);
+  rtnl_route_set_dst(entry.get(), parse(route.destination).get());
+  if (!route.source.empty()) rtnl_route_set_pref_src(entry.get(), parse(route.source).get());
+  const int link = index_of(route.link);
+  auto hop = own(rtnl_route_nh_alloc(), rtnl_route_nh_free);
+  rtnl_route_nh_set_ifindex(hop.get(), link);
+  if (!route.gateway.empty()) {
+    rtnl_route_nh_set_gateway(hop.get(), parse(route.gateway).get());
+    rtnl_route_set_flags(entry.get(), RTNH_F_ONLINK);
+  }
+  rtnl_route_add_nexthop(entry.get(), hop.release());
+  const int result = present ? rtnl_route_add(socket_.get(), entry.get(), NLM_F_REPLACE)
+                             : ignoring(NLE_OBJ_NOTFOUND, rtnl_route_delete(socket_.get(), entry.get(), 0));
+  check_netlink(result, "change the route to " + route.destination);
+}
+
+void Links::add_rule(const Rule& rule) {
+  const auto added = rule_towards(rule.destination);
+  if (!rule.bound_to.empty()) rtnl_rule_set_oif(added.get(), rule.bound_to.c_str());
+  rtnl_rule_set_action(added.get(), rule.table != 0 ? FR_ACT_TO_TBL : FR_ACT_UNREACHABLE);
+  if (rule.table != 0) rtnl_rule_set_table(added.get(), rule.table);
+  check_netlink(rtnl_rule_add(socket_.get(), added.get(), 0), "add a rule for " + rule.destination);
+  move_local_rule_last(rtnl_rule_get_family(added.get()));
+}
+
+// Nothing can have a lower priority than the local rule's 0, but equals are tried in the order they came,
+// and a deletion takes the first that matches. So the rule is never missing, and never renumbered.
+void Links::move_local_rule_last(int family) {
+  const auto local = first_priority_rule(family);
+  rtnl_rule_set_action(local.get(), FR_ACT_TO_TBL);
+  rtnl_rule_set_table(local.get(), RT_TABLE_LOCAL);
+  check_netlink(rtnl_rule_add(socket_.get(), local.get(), 0), "copy the local rule");
+  check_netlink(rtnl_rule_delete(socket_.get(), local.get(), 0), "move the local rule");
+}
+
+void Links::remove_rules(const std::string& destination) {
+  const auto pattern = rule_towards(destination);
+  while (rtnl_rule_delete(socket_.get(), pattern.get(), 0) == 0) continue;
+}
+
+}  // namespace verbstorm::host

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "sim/host/netlink.hpp"
+
+struct rtnl_link;
+
+namespace verbstorm::host {
+
+struct Route {
+  std::uint32_t table = 0;
+  std::string destination;  // With a prefix length, or a host.
+  std::string link;
+  std::string source;   // Optional.
+  std::string gateway;  // Optional; taken to be on the link.
+  std::uint32_t metric = 1;
+};
+
+// Matches packets that this machine itself sends.
+struct Rule {
+  std::string destination;
+  std::string bound_to;     // Optional: only for senders that are bound to this link.
+  std::uint32_t table = 0;  // 0 makes the destination unreachable.
+};
+
+// This machine's links, addresses and routes. What already holds is no error. Not thread-safe.
+class Links {
+ public:
+  Links();
+
+  static bool exists(const std::string& link);
+  void add_pair(const std::string& link, const std::string& peer);
+  void remove(const std::string& link);  // And its peer.
+  void set_up(const std::string& link, bool up);
+  void set_loss(const std::string& link, int percent);
+  void add_address(const std::string& link, const std::string& address);
+
+  void set_route(const Route& route, bool present);
+  // Puts the rule ahead of the table of local addresses, which would otherwise send everything between two
+  // addresses of one machine through the loopback.
+  void add_rule(const Rule& rule);
+  // The rules for one destination. The others keep their order and their priorities.
+  void remove_rules(const std::string& destination);
+
+ private:
+  Owned<rtnl_link> find(const std::string& link);
+  void move_local_rule_last(int family);
+
+  Owned<nl_sock> socket_;
+};
+
+}  // namespace verbstorm::host

@@ -1,0 +1,130 @@
+#include "sim/host/machine.hpp"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <poll.h>
+#include <sys/random.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "sim/core/failure.hpp"
+#include "sim/host/channel.hpp"
+#include "sim/host/image.hpp"
+#include "sim/host/system.hpp"
+
+namespace verbstorm::host {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration boot_limit = 300s;
+// While emulation is still there to fall back on.
+constexpr Duration kvm_boot_limit = 30s;
+constexpr std::size_t console_limit = 32768;
+
+std::vector<std::string> make_writable_folders(const std::vector<std::filesystem::path>& wanted) {
+  std::vector<std::string> folders;
+  for (const std::filesystem::path& given : wanted) {
+    const std::filesystem::path folder = given.empty() ? "." : given;
+    std::error_code error;
+    std::filesystem::create_directories(folder, error);
+    if (!error && ::access(folder.c_str(), W_OK) != 0) error.assign(errno, std::generic_category());
+    if (error) throw BadInput(fmt::format("cannot write to {}: {}", folder.string(), error.message()));
+    folders.push_back(std::filesystem::canonical(folder));
+  }
+  // Two mounts of one folder would each keep their own cache of it.
+  const auto all = folders;
+  std::erase_if(folders, [&all](const std::string& folder) {
+    return std::ranges::any_of(all, [&](const std::string& other) { return folder.starts_with(other + "/"); });
+  });
+  std::ranges::sort(folders);
+  folders.erase(std::unique(folders.begin(), folders.end()), folders.end());
+  if (folders.size() > max_writable_folders) {
+    throw BadInput(fmt::format("the guest can write to at most {} folders", max_writable_folders));
+  }
+  if (std::ranges::count(folders, "/") != 0) throw BadInput("the guest may not write to all of /; name a folder");
+  return folders;
+}
+
+Attachment make_attachment(const QemuSettings& settings) {
+  std::string entropy(32, '\0');
+  checked(::getrandom(entropy.data(), entropy.size(), 0), "get random bytes");
+  const Duration now = std::chrono::system_clock::now().time_since_epoch();
+  return {now.count(), entropy, settings.image, settings.writable};
+}
+
+}  // namespace
+
+void guest_broke(const GuestPort& port, const std::string& what) {
+  std::string log = read_all(port.console);
+  std::erase(log, '\r');
+  const bool panicked = log.find("Kernel panic") != std::string::npos;
+  if (log.size() > console_limit) log.replace(0, log.find('\n', log.size() - console_limit), "[...]");
+  if (log.ends_with('\n')) log.pop_back();
+  throw RigBroke(fmt::format("{}. Its console log{}", panicked ? "the guest's kernel panicked" : what,
+                             log.empty() ? " is empty." : ":\n" + log));
+}
+
+Machine::Machine(const GuestOptions& options) {
+  qemu_program();
+  agent_program();
+  const std::vector<Accelerator> candidates = accelerators();
+  QemuSettings settings;
+  settings.image = prepare_image(options.kernel);
+  settings.writable = make_writable_folders(options.writable);
+  for (const Accelerator accelerator : candidates) {
+    const bool last = accelerator == candidates.back();
+    settings.accelerator = accelerator;
+    try {
+      start(settings);
+      wait_for_boot(last ? boot_limit : kvm_boot_limit);
+      break;
+    } catch (const RigBroke&) {
+      if (last) throw;
+      fmt::print(stderr, "verbstorm: the guest did not boot with KVM; VERBSTORM_ACCEL=tcg saves the attempt\n");
+    }
+  }
+  Channel(channel_.get()).send(MessageKind::attach, encode(make_attachment(settings)));
+}
+
+void Machine::start(QemuSettings settings) {
+  qemu_.reset();
+  int ends[2];
+  checked(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), "make the guest's channel");
+  channel_ = Descriptor(ends[0]);
+  const Descriptor guest_end(ends[1]);
+  // A guest that has stopped reading must not block its own watchdog.
+  const timeval send_limit{60, 0};
+  ::setsockopt(channel_.get(), SOL_SOCKET, SO_SNDTIMEO, &send_limit, sizeof send_limit);
+  console_ = memory_file();
+  ::fcntl(console_.get(), F_SETFL, O_APPEND);
+  const Descriptor initramfs = memory_file(make_initramfs(settings.image));
+  settings.channel = guest_end.get();
+  settings.console = console_.get();
+  settings.initramfs = initramfs.get();
+  const Child::Streams streams{
+      settings.console, settings.console, {settings.channel, settings.console, settings.initramfs}};
+  qemu_ = std::make_unique<Child>(qemu_command(settings), streams, SIGKILL);
+}
+
+void Machine::wait_for_boot(Duration limit) {
+  Channel channel(channel_.get());
+  for (Duration waited{}; waited < limit; waited += 1s) {
+    pollfd readable{channel.descriptor(), POLLIN, 0};
+    if (::poll(&readable, 1, 1000) <= 0) {
+      // QEMU pauses the machine on such an error, and stays.
+      if (read_all(console_.get()).find("KVM internal error") != std::string::npos) break;
+      continue;
+    }
+    if (!channel.fill()) guest_broke(port(), "the guest stopped while booting");
+    if (const auto message = channel.next()) {
+      if (message->kind == MessageKind::booted) return;
+      guest_broke(port(), "the guest did not boot: " + message->body);
+    }
+  }
+  guest_broke(port(), "the guest hung while booting");
+}
+
+}  // namespace verbstorm::host

@@ -1,0 +1,16 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "sim/host/guest.hpp"
+
+namespace verbstorm::host {
+
+// As run_in_guest(), but processes with the same parent and the same folders take turns in one guest. It
+// lasts as long as that parent, and is replaced after a command that failed or was cut off.
+//
+// It forks the guest's keeper, so the caller must have only one thread.
+int run_in_shared_guest(const std::vector<std::string>& command, const GuestOptions& options);
+
+}  // namespace verbstorm::host
