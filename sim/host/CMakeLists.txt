@@ -14,4 +14,6 @@ add_executable(guest-test programs/guest_test_runner.cpp)
 add_executable(verbstorm::guest-test ALIAS guest-test)
 verbstorm_defaults(guest-test)
 target_link_libraries(guest-test PRIVATE verbstorm_host)
-verbstorm_private_program(guest-test)
+# One level down, like bin, so that it finds lib and share.
+set_target_properties(guest-test PROPERTIES OUTPUT_NAME verbstorm-guest-test
+                      RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec)

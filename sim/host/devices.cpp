@@ -26,7 +26,7 @@ Owned<nl_msg> make_message(int command, int flags = 0) {
 }
 
 // Returns libnl's result.
-int exchange(const Owned<nl_msg>& message, OnReply on_reply = [](nlmsghdr*) {}) {
+int ask_kernel(const Owned<nl_msg>& message, OnReply on_reply = [](nlmsghdr*) {}) {
   const auto socket = open_netlink(NETLINK_RDMA);
   const auto forward = [](nl_msg* reply, void* target) -> int {
     (*static_cast<OnReply*>(target))(nlmsg_hdr(reply));
@@ -49,7 +49,7 @@ std::vector<std::pair<std::string, std::uint32_t>> device_indices() {
       indices.emplace_back(text_of(reply, RDMA_NLDEV_ATTR_DEV_NAME), nla_get_u32(index));
     }
   };
-  check_netlink(exchange(make_message(RDMA_NLDEV_CMD_GET, NLM_F_DUMP), collect), "list the RDMA devices");
+  check_netlink(ask_kernel(make_message(RDMA_NLDEV_CMD_GET, NLM_F_DUMP), collect), "list the RDMA devices");
   return indices;
 }
 
@@ -70,7 +70,7 @@ std::vector<Device> list_devices() {
     const auto request = make_message(RDMA_NLDEV_CMD_PORT_GET);
     nla_put_u32(request.get(), RDMA_NLDEV_ATTR_DEV_INDEX, index);
     nla_put_u32(request.get(), RDMA_NLDEV_ATTR_PORT_INDEX, 1);
-    const int result = exchange(request, [&device](nlmsghdr* reply) {
+    const int result = ask_kernel(request, [&device](nlmsghdr* reply) {
       device.link = text_of(reply, RDMA_NLDEV_ATTR_NDEV_NAME);
       const nlattr* state = nlmsg_find_attr(reply, 0, RDMA_NLDEV_ATTR_PORT_STATE);
       device.active = state != nullptr && nla_get_u8(state) == port_active;
@@ -90,7 +90,7 @@ void create_device(const std::string& name, std::string_view driver, const std::
   nla_put_string(request.get(), RDMA_NLDEV_ATTR_DEV_NAME, name.c_str());
   nla_put_string(request.get(), RDMA_NLDEV_ATTR_LINK_TYPE, type.c_str());
   nla_put_string(request.get(), RDMA_NLDEV_ATTR_NDEV_NAME, link.c_str());
-  const int result = exchange(request);
+  const int result = ask_kernel(request);
   if (result == -NLE_OBJ_NOTFOUND) throw CannotRun("this kernel has no " + type + " driver");
   check_netlink(result, "add " + type + " device " + name + " on " + link);
 }
@@ -100,7 +100,7 @@ void delete_device(const std::string& name) {
     if (listed != name) continue;
     const auto request = make_message(RDMA_NLDEV_CMD_DELLINK);
     nla_put_u32(request.get(), RDMA_NLDEV_ATTR_DEV_INDEX, index);
-    check_netlink(exchange(request), "remove device " + name);
+    check_netlink(ask_kernel(request), "remove device " + name);
   }
 }
 

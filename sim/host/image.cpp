@@ -33,8 +33,8 @@ SetupResult run_setup(std::vector<std::string> arguments) {
 void add_entry(std::string& archive, const std::string& name, mode_t mode, std::string_view contents = {}) {
   const auto align = [&archive] { archive.resize((archive.size() + 3) / 4 * 4); };
   const std::size_t inode = archive.size() + 1;
-  archive += fmt::format("070701{:08x}{:08x}{:016x}{:08x}{:08x}{:08x}{:032x}{:08x}{:08x}", inode, mode, 0, 1, 0,
-                         contents.size(), 0, name.size() + 1, 0);
+  archive += fmt::format("070701{:08x}{:08x}{:016x}{:08x}{:08x}{:08x}{:032x}{:08x}{:08x}", inode, mode, 0, 1,
+                         0, contents.size(), 0, name.size() + 1, 0);
   archive.append(name.c_str(), name.size() + 1);
   align();
   archive += contents;
@@ -67,7 +67,8 @@ std::optional<std::filesystem::path> find_image() {
 std::filesystem::path agent_program() {
   std::filesystem::path agent = library_folder() / "guest-agent";
   if (!std::filesystem::exists(agent)) {
-    throw CannotRun(agent.string() + " is missing; it is built only where libc and libnl can link statically");
+    throw CannotRun(agent.string() +
+                    " is missing; it is built only where libc and libnl can link statically");
   }
   return agent;
 }

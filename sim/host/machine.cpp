@@ -37,14 +37,16 @@ std::vector<std::string> make_writable_folders(const std::vector<std::filesystem
   // Two mounts of one folder would each keep their own cache of it.
   const auto all = folders;
   std::erase_if(folders, [&all](const std::string& folder) {
-    return std::ranges::any_of(all, [&](const std::string& other) { return folder.starts_with(other + "/"); });
+    return std::ranges::any_of(all,
+                               [&](const std::string& other) { return folder.starts_with(other + "/"); });
   });
   std::ranges::sort(folders);
   folders.erase(std::unique(folders.begin(), folders.end()), folders.end());
   if (folders.size() > max_writable_folders) {
     throw BadInput(fmt::format("the guest can write to at most {} folders", max_writable_folders));
   }
-  if (std::ranges::count(folders, "/") != 0) throw BadInput("the guest may not write to all of /; name a folder");
+  if (std::ranges::count(folders, "/") != 0)
+    throw BadInput("the guest may not write to all of /; name a folder");
   return folders;
 }
 
@@ -83,7 +85,8 @@ Machine::Machine(const GuestOptions& options) {
       break;
     } catch (const RigBroke&) {
       if (last) throw;
-      fmt::print(stderr, "verbstorm: the guest did not boot with KVM; VERBSTORM_ACCEL=tcg saves the attempt\n");
+      fmt::print(stderr,
+                 "verbstorm: the guest did not boot with KVM; VERBSTORM_ACCEL=tcg saves the attempt\n");
     }
   }
   Channel(channel_.get()).send(MessageKind::attach, encode(make_attachment(settings)));

@@ -20,7 +20,8 @@ constexpr int memory_mib = 3072;
 // A panic ends QEMU. The rest leaves out what a throwaway machine need not wait for.
 constexpr std::string_view kernel_arguments =
     "console=ttyS0 loglevel=5 panic=-1 mitigations=off nokaslr init_on_alloc=0 cryptomgr.notests "
-    "no_timer_check rcupdate.rcu_expedited=1 printk.devkmsg=on lsm=capability audit=0 i8042.nokbd i8042.noaux "
+    "no_timer_check rcupdate.rcu_expedited=1 printk.devkmsg=on lsm=capability audit=0 i8042.nokbd "
+    "i8042.noaux "
     "8250.nr_uarts=1 log_buf_len=1M";
 
 // QEMU's option parser takes a doubled comma for a plain one.
@@ -65,12 +66,14 @@ void add_export(std::vector<std::string>& command, const std::string& tag, const
 
 std::filesystem::path qemu_program() {
   std::filesystem::path program = find_program("qemu-system-x86_64");
-  if (program.empty()) throw CannotRun("the guest needs qemu-system-x86_64, from the package qemu-system-x86");
+  if (program.empty())
+    throw CannotRun("the guest needs qemu-system-x86_64, from the package qemu-system-x86");
   return program;
 }
 
 std::string why_not_kvm() {
-  if (!Descriptor(::open("/dev/kvm", O_RDWR | O_CLOEXEC))) return fmt::format("/dev/kvm: {}", strerror(errno));
+  if (!Descriptor(::open("/dev/kvm", O_RDWR | O_CLOEXEC)))
+    return fmt::format("/dev/kvm: {}", strerror(errno));
   // Some virtual machines offer a /dev/kvm that can run only kernels made for it.
   const std::string processors = read_setting("/proc/cpuinfo");
   if (processors.find(" vmx ") == std::string::npos && processors.find(" svm ") == std::string::npos) {

@@ -24,7 +24,8 @@ std::vector<std::string> environment_with(const std::map<std::string, std::strin
   std::vector<std::string> environment;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string_view setting = *entry;
-    if (!changes.contains(std::string(setting.substr(0, setting.find('='))))) environment.emplace_back(setting);
+    if (!changes.contains(std::string(setting.substr(0, setting.find('=')))))
+      environment.emplace_back(setting);
   }
   for (const auto& [name, value] : changes) environment.push_back(fmt::format("{}={}", name, value));
   return environment;
@@ -37,8 +38,8 @@ int columns_of(int stream) {
 }
 
 bool outputs_are_one_file() {
-  struct stat output {};
-  struct stat errors {};
+  struct stat output{};
+  struct stat errors{};
   return ::fstat(STDOUT_FILENO, &output) == 0 && ::fstat(STDERR_FILENO, &errors) == 0 &&
          output.st_dev == errors.st_dev && output.st_ino == errors.st_ino;
 }
@@ -121,7 +122,8 @@ class Relay {
       guest_broke(port_, "the guest hung: no sign of life for " + format_duration(options_.silence_limit));
     }
     if (options_.deadline && Clock::now() - start_ > *options_.deadline) {
-      guest_broke(port_, "the command in the guest did not finish within " + format_duration(*options_.deadline));
+      guest_broke(port_,
+                  "the command in the guest did not finish within " + format_duration(*options_.deadline));
     }
   }
 

@@ -84,10 +84,10 @@ Descriptor boot() {
 void provide_devices() {
   Links links;
   links.set_up("lo", true);
+  provide(links, "rxe0", "rxe", rxe_address);
+  provide(links, "siw0", "siw", siw_address);
   // librdmacm lets go of a removed device only while it can see another.
   provide(links, "spare0", "rxe", "");
-  provide(links, "siw0", "siw", siw_address);
-  provide(links, "rxe0", "rxe", rxe_address);
 }
 
 }  // namespace verbstorm::host::agent

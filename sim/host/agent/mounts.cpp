@@ -15,20 +15,21 @@ namespace fs = std::filesystem;
 const char* const layered_folders[] = {"/tmp", "/var/tmp"};
 const char* const empty_folders[] = {"/run", "/dev/shm"};
 
-bool try_mount(const std::string& source, const std::string& target, const char* type, unsigned long flags = 0,
-               const std::string& options = "") {
+bool try_mount(const std::string& source, const std::string& target, const char* type,
+               unsigned long flags = 0, const std::string& options = "") {
   std::error_code ignored;
   fs::create_directories(target, ignored);
   return ::mount(source.c_str(), target.c_str(), type, flags, options.c_str()) == 0;
 }
 
-void must_mount(const std::string& source, const std::string& target, const char* type, unsigned long flags = 0,
-                const std::string& options = "") {
+void must_mount(const std::string& source, const std::string& target, const char* type,
+                unsigned long flags = 0, const std::string& options = "") {
   if (!try_mount(source, target, type, flags, options)) fail_to("mount " + source + " on " + target);
 }
 
 void mount_export(const std::string& tag, const std::string& target, unsigned long flags, const char* cache) {
-  must_mount(tag, target, "9p", flags, std::string("trans=virtio,version=9p2000.L,msize=512000,cache=") + cache);
+  must_mount(tag, target, "9p", flags,
+             std::string("trans=virtio,version=9p2000.L,msize=512000,cache=") + cache);
 }
 
 // The whole export, with nothing mounted over any of it.
