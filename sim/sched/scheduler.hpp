@@ -1,0 +1,114 @@
+#pragma once
+
+#include <exception>
+#include <memory>
+#include <vector>
+
+#include "sim/core/environment.hpp"
+#include "sim/sched/fiber.hpp"
+#include "sim/sched/strategy.hpp"
+#include "sim/sched/timers.hpp"
+
+namespace verbstorm::sched {
+
+enum class Ending : std::uint8_t {
+  finished,  // The first task returned.
+  deadlock,  // No task can run and no timer is set.
+  overdue,   // Virtual time reached the deadline.
+  spinning,  // Tasks keep running while time stands still.
+};
+
+// A task that had not finished when the run ended.
+struct Sleeper {
+  TaskId task = 0;
+  WaitReason reason;
+  TaskId holder = 0;  // Whom it waits for, if that is known.
+  bool timed = false;
+  RawStack stack;
+};
+
+// Runs tasks as fibers on virtual time, one at a time, in the order that a strategy picks. Time moves only
+// from one timer to the next.
+class Scheduler {
+ public:
+  // `delays` is told when time passes although a task could have run.
+  Scheduler(Strategy& strategy, Environment& delays);
+  ~Scheduler();
+
+  // A Failure thrown by any task ends the run and is thrown again from here.
+  Ending run(const char* name, std::function<void()> first, Time deadline);
+  [[nodiscard]] std::vector<Sleeper> sleepers() const;
+
+  [[nodiscard]] Time now() const { return now_; }
+  [[nodiscard]] TaskId current() const { return in_timer_ || current_ == nullptr ? 0 : current_->id; }
+  [[nodiscard]] Label label() const { return current() != 0 ? current_->label : Label{}; }
+  void set_label(Label label) { current_->label = label; }
+  [[nodiscard]] std::string task_name(TaskId task) const;
+  Timers& timers() { return timers_; }
+
+  TaskId spawn(const char* name, std::function<void()> body);
+  void join(TaskId task);
+  void point(ObjectRef object);
+  // Sleeps for a moment, and for longer each time, so that a spinning task lets time move.
+  void yield();
+
+  // False if the deadline passed. `queue` may be null; `holder` names whom the task waits for.
+  bool wait(WaitQueue* queue, Time deadline, WaitReason reason, const TaskId* holder = nullptr);
+  void wake_first(WaitQueue& queue);
+  void wake_all(WaitQueue& queue);
+  // Does nothing if the task is awake.
+  void wake(TaskId task);
+
+ private:
+  struct Task {
+    Task(Scheduler& owner, TaskId number) : id(number), fiber(&Scheduler::enter, &owner) {}
+
+    TaskId id;
+    std::uint32_t points = 0;
+    Label label;
+    enum class State : std::uint8_t { ready, asleep, finished } state = State::ready;
+    bool timed_out = false;
+    std::uint8_t yields = 0;
+    WaitQueue* queue = nullptr;  // Its waiters form a ring, and it holds the first one's id.
+    Task* next = nullptr;
+    Task* previous = nullptr;
+    TimerId timeout = 0;
+    WaitReason reason;
+    const TaskId* holder = nullptr;
+    WaitQueue joiners;
+    std::function<void()> body;
+    Fiber fiber;
+  };
+  struct Slot {
+    const char* name = "bench";
+    Side side = Side::none;
+    std::unique_ptr<Task> task;  // Null once joined.
+  };
+
+  static void enter(void* scheduler);
+  [[noreturn]] void finish(Task& task);
+  void pause(Duration length);
+  void enqueue(Task& task, WaitQueue& queue);
+  void dequeue(Task& task);
+  void wake(Task& task);
+  void leave_ready();
+  Task* choose(ObjectRef object);
+  void fire_timers();
+  void switch_to(Task* next);
+
+  Strategy& strategy_;
+  Environment& delays_;
+  Timers timers_;
+  Fiber host_;
+  std::vector<Slot> slots_;       // By task id.
+  std::vector<Candidate> ready_;  // The running task, then the others in the order they woke.
+  Task* current_ = nullptr;
+  Time now_{};
+  Time deadline_ = never;
+  std::uint32_t points_since_tick_ = 0;
+  bool in_timer_ = false;
+  Ending ending_ = Ending::finished;
+  std::exception_ptr failure_;
+};
+
+}  // namespace verbstorm::sched
