@@ -69,7 +69,8 @@ struct Reader {
   template <typename Value>
   void get(Value& value) {
     if constexpr (Plain<Value>) {
-      if (const std::string_view raw = take(sizeof value); whole) std::memcpy(&value, raw.data(), sizeof value);
+      if (const std::string_view raw = take(sizeof value); whole)
+        std::memcpy(&value, raw.data(), sizeof value);
     } else if constexpr (Sequence<Value>) {
       std::uint32_t size = 0;
       get(size);

@@ -19,7 +19,8 @@ class Progress {
  public:
   void pass(const Point& point) {
     ++points_;
-    hash_ = mix(hash_ + static_cast<std::uint64_t>(point.now.count()), point.object.key() * 1021 + point.task);
+    hash_ =
+        mix(hash_ + static_cast<std::uint64_t>(point.now.count()), point.object.key() * 1021 + point.task);
   }
   [[nodiscard]] std::uint64_t points() const { return points_; }
   [[nodiscard]] std::uint64_t digest() const { return hash_ & 0xffff; }
@@ -160,7 +161,8 @@ std::vector<Choice> parse_choices(std::string_view text) {
   return choices;
 }
 
-std::unique_ptr<Strategy> recording(std::unique_ptr<Strategy> inner, std::function<void(const Choice&)> sink) {
+std::unique_ptr<Strategy> recording(std::unique_ptr<Strategy> inner,
+                                    std::function<void(const Choice&)> sink) {
   return std::make_unique<Recording>(std::move(inner), std::move(sink));
 }
 

@@ -63,7 +63,8 @@ Fiber::Fiber() {
 Fiber::Fiber(Entry entry, void* argument)
     : entry_(entry), argument_(argument), bottom_(take_stack()), size_(stack_size) {
   // Stacks that all start at the same offset in a page fight over the same cache sets.
-  const std::size_t stagger = reinterpret_cast<std::uintptr_t>(bottom_) / (guard_size + stack_size) % 16 * 256;
+  const std::size_t stagger =
+      reinterpret_cast<std::uintptr_t>(bottom_) / (guard_size + stack_size) % 16 * 256;
   char* top = const_cast<char*>(static_cast<const char*>(bottom_)) + size_ - stagger;
   context_ = context::make_fcontext(top, size_ - stagger, &Fiber::start);
 #ifdef __SANITIZE_THREAD__

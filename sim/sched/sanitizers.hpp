@@ -15,11 +15,19 @@ namespace verbstorm::sched::tsan {
 
 #ifdef __SANITIZE_THREAD__
 inline constexpr bool enabled = true;
-inline void acquire(void* address) { __tsan_acquire(address); }
-inline void release(void* address) { __tsan_release(address); }
+inline void acquire(void* address) {
+  __tsan_acquire(address);
+}
+inline void release(void* address) {
+  __tsan_release(address);
+}
 // Despite their names these cover writes too.
-inline void begin_ignoring() { AnnotateIgnoreReadsBegin(__FILE__, __LINE__); }
-inline void end_ignoring() { AnnotateIgnoreReadsEnd(__FILE__, __LINE__); }
+inline void begin_ignoring() {
+  AnnotateIgnoreReadsBegin(__FILE__, __LINE__);
+}
+inline void end_ignoring() {
+  AnnotateIgnoreReadsEnd(__FILE__, __LINE__);
+}
 #else
 inline constexpr bool enabled = false;
 inline void acquire(void* /*address*/) {}

@@ -145,17 +145,25 @@ TEST(Scheduler, ADeadlockNamesWhoWaitsForWhat) {
   WaitQueue queue;
   const std::function<void()> stuck = [&] { world.scheduler.wait(&queue, never, {"an ack of", shared}); };
   EXPECT_EQ(world.run([&] { world.scheduler.join(world.spawn("stuck", stuck)); }), Ending::deadlock);
-  EXPECT_THAT(world.environment.describe_waits(),
-              ElementsAre("\"main\" waits for the end of \"stuck\"", "\"stuck\" waits for an ack of atomic#1"));
+  EXPECT_THAT(world.environment.describe_waits(), ElementsAre("\"main\" waits for the end of \"stuck\"",
+                                                              "\"stuck\" waits for an ack of atomic#1"));
   EXPECT_GT(world.scheduler.sleepers().back().stack.depth, 2);
 }
 
 TEST(Scheduler, EndlessSleepersAndSpinnersAreStopped) {
   World sleeper;
-  EXPECT_EQ(sleeper.run([&] { for (;;) sleeper.sleep(1s); }, 10s), Ending::overdue);
+  EXPECT_EQ(sleeper.run(
+                [&] {
+                  for (;;) sleeper.sleep(1s);
+                },
+                10s),
+            Ending::overdue);
   EXPECT_EQ(sleeper.scheduler.now(), 10s);
   World spinner;
-  EXPECT_EQ(spinner.run([&] { for (;;) spinner.scheduler.point(shared); }), Ending::spinning);
+  EXPECT_EQ(spinner.run([&] {
+    for (;;) spinner.scheduler.point(shared);
+  }),
+            Ending::spinning);
 }
 
 TEST(Scheduler, EachTaskKeepsItsOwnExceptionAndErrno) {

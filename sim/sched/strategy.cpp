@@ -28,7 +28,8 @@ std::unique_ptr<Strategy> make_strategy(std::string_view name, std::uint64_t see
   if (name == "pct") return pct(seed);
   if (name == "pos") return partial_order_sampling(seed);
   if (name == "plain") return plain_order();
-  throw BadInput(fmt::format("unknown strategy \"{}\"; use one of {}", name, fmt::join(strategy_names, ", ")));
+  throw BadInput(
+      fmt::format("unknown strategy \"{}\"; use one of {}", name, fmt::join(strategy_names, ", ")));
 }
 
 }  // namespace verbstorm::sched

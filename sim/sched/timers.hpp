@@ -22,7 +22,9 @@ class Timers {
   struct Entry {
     Time time;
     TimerId id;  // A serial number above the slot's index, so that ids also give the order of ties.
-    bool operator<(const Entry& other) const { return time != other.time ? time < other.time : id < other.id; }
+    bool operator<(const Entry& other) const {
+      return time != other.time ? time < other.time : id < other.id;
+    }
   };
   struct Slot {
     TimerId id = 0;
