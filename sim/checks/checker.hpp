@@ -8,7 +8,7 @@
 namespace verbstorm::checks {
 
 struct Options {
-  // Objects still alive at finish(): an error in a scenario, a warning when somebody's program exits.
+  // Leaks, and other mistakes that have done no harm yet: errors in a scenario, warnings in somebody's program.
   Severity leaks = Severity::error;
 };
 
@@ -36,7 +36,10 @@ class Checker {
   // False if the call would crash or corrupt the provider. A finding has then been reported, and the
   // pipeline fails the call with EINVAL and skips after().
   [[nodiscard]] bool before(const Call& call);
+  // On the same task, as soon as the provider has returned.
   void after(const Call& call);
+  // Instead of after(), if the thread was cancelled inside the call.
+  void abandon(const Call& call);
 
   // The program has finished: checks what is left.
   void finish();

@@ -1,0 +1,147 @@
+#include "sim/checks/checker.hpp"
+
+#include <algorithm>
+
+#include "sim/checks/arguments.hpp"
+#include "sim/checks/handles.hpp"
+#include "sim/checks/labels.hpp"
+#include "sim/checks/table.hpp"
+
+namespace verbstorm::checks {
+namespace {
+
+void run(const Table::Hooks& hooks, Visit& visit) {
+  if (!visit.call.nested) {
+    for (const Hook rule : hooks.rules) {
+      rule(visit);
+      if (visit.stopped) return;
+    }
+  }
+  for (const Hook tracker : hooks.trackers) tracker(visit);
+}
+
+// A call about an event is told as one about the event's id.
+ObjectRef public_name(const Object& object) {
+  return object.ref.kind == ObjectKind::event ? object.about : object.ref;
+}
+
+}  // namespace
+
+struct Checker::State : Books {
+  const Table& hooks = table();
+
+  [[nodiscard]] const Table::Row& row(Op op) const { return hooks.rows[static_cast<std::size_t>(op)]; }
+
+  Subject subject_of(const Object* object) {
+    const Label task = environment.label();
+    return object != nullptr ? Subject{public_name(*object), label_of_use(*object, task)} : Subject{{}, task};
+  }
+
+  // In librdmacm's own calls, the address of a destroyed object is likelier that of one made unseen.
+  [[nodiscard]] const Object* find(const Call& call, Handle handle) const {
+    const Object* object = ledger.find(handle.kind, handle.address);
+    const bool doubtful = object != nullptr && call.nested && object->dead() && object->destroyed.op != call.op;
+    return doubtful ? nullptr : object;
+  }
+
+  // False if before() left nothing to do.
+  bool close(const Call& call, OpenCall& open) {
+    const TaskId task = environment.task();
+    for (std::size_t index = open_calls.size(); index-- > 0;) {
+      if (open_calls[index].task != task || open_calls[index].op != call.op) continue;
+      open = std::move(open_calls[index]);
+      open_calls.erase(open_calls.begin() + static_cast<std::ptrdiff_t>(index));
+      return true;
+    }
+    return false;
+  }
+};
+
+Checker::Checker(Environment& environment, Recorder& recorder, Options options)
+    : state_(new State{{environment, recorder, options}}) {}
+
+Checker::~Checker() = default;
+
+Subject Checker::subject(const Call& call) {
+  const Handles handles = handles_given(call);
+  return state_->subject_of(handles.count > 0 ? state_->find(call, handles.items[0]) : nullptr);
+}
+
+Subject Checker::subject(const void* handle) {
+  using enum ObjectKind;
+  for (const ObjectKind kind : {qp, id, cq, event_channel, comp_channel, context, srq, pd, mr, mw, ah, event}) {
+    if (const Object* object = state_->ledger.find_live(kind, handle)) return state_->subject_of(object);
+  }
+  return state_->subject_of(nullptr);
+}
+
+ibv_qp* Checker::queue_pair(const ibv_cq* cq, std::uint32_t qp_num) {
+  const Object* known = state_->ledger.find(ObjectKind::cq, cq);
+  const Object* qp = known != nullptr ? state_->ledger.queue_pair(*known, qp_num) : nullptr;
+  return qp != nullptr ? const_cast<ibv_qp*>(qp->readable<ibv_qp>()) : nullptr;
+}
+
+std::vector<ObjectRef> Checker::objects(const Call& call) {
+  std::vector<ObjectRef> names;
+  const auto add = [&](const Object* object) {
+    const ObjectRef name = object != nullptr ? public_name(*object) : ObjectRef{};
+    if (name && std::ranges::find(names, name) == names.end()) names.push_back(name);
+  };
+  const Handles handles = handles_given(call);
+  for (const Handle handle : handles) add(state_->find(call, handle));
+  if (call.returned != nullptr) add(state_->find(call, handle_returned(call)));
+  if (handles.count > 0 && handles.items[0].kind == ObjectKind::id) {
+    Object* id = state_->ledger.find_live(ObjectKind::id, handles.items[0].address);
+    const bool about_qp = call.op == Op::rdma_create_qp || call.op == Op::rdma_create_qp_ex ||
+                          call.op == Op::rdma_destroy_qp;
+    if (id != nullptr && about_qp) add(id->as<CmId>().qp.get());
+  }
+  return names;
+}
+
+bool Checker::before(const Call& call) {
+  State& state = *state_;
+  const Table::Row& row = state.row(call.op);
+  OpenCall open{.op = call.op, .task = state.environment.task(), .serial = state.ledger.serial()};
+  Visit visit{state, call, open};
+  const bool followed = check_handles(visit, row.destroys);
+  if (!followed || visit.stopped) return !visit.stopped;
+  if (open.subject && open.subject->label.path < 0) adopt_path(*open.subject, state.environment.label());
+  run(row.before, visit);
+  if (visit.stopped) return false;
+  state.open_calls.push_back(std::move(open));
+  return true;
+}
+
+void Checker::after(const Call& call) {
+  OpenCall open;
+  if (!state_->close(call, open)) return;
+  Visit visit{*state_, call, open};
+  run(state_->row(call.op).after, visit);
+}
+
+void Checker::abandon(const Call& call) {
+  OpenCall open;
+  if (!state_->close(call, open) || !open.subject) return;
+  if (state_->row(call.op).destroys && !open.subject->dead()) {
+    open.subject->life = Life::alive;  // How far it got is anyone's guess.
+    open.subject->excused = true;
+  }
+}
+
+void Checker::finish() {
+  for (const auto rule : state_->hooks.on_finish) rule(*state_);
+}
+
+std::vector<std::string> Checker::explain_hang() {
+  std::vector<std::string> lines;
+  for (const auto rule : state_->hooks.on_hang) rule(*state_, lines);
+  return lines;
+}
+
+std::size_t Checker::live_objects() const {
+  const auto programs = [](const Object* object) { return object->owner == Owner::program && !object->excused; };
+  return static_cast<std::size_t>(std::ranges::count_if(state_->ledger.live(), programs));
+}
+
+}  // namespace verbstorm::checks

@@ -1,0 +1,27 @@
+#include "sim/checks/object.hpp"
+
+#include <algorithm>
+
+namespace verbstorm::checks {
+
+void WorkQueue::lose_track() {
+  tracked = false;
+  while (size() > 0) pop_oldest();
+}
+
+void Object::set_parent(Parent which, Object* object) {
+  Link& link = parents[static_cast<std::size_t>(which)];
+  if (link) --link->children;
+  link = object;
+  if (link) ++link->children;
+}
+
+bool Object::needs(const Object& other) const {
+  return std::ranges::any_of(parents, [&](const Link& link) { return link.get() == &other; });
+}
+
+void delete_record(Object* object) {
+  delete object;
+}
+
+}  // namespace verbstorm::checks

@@ -1,0 +1,96 @@
+// Each event is acknowledged exactly once, and a destroy waits until it is.
+
+#include "sim/checks/arguments.hpp"
+#include "sim/checks/table.hpp"
+
+namespace verbstorm::checks::rules {
+namespace {
+
+constexpr Ops waiting_ops = {Op::ibv_destroy_cq,  Op::ibv_destroy_qp,  Op::ibv_destroy_srq,
+                             Op::rdma_destroy_id, Op::rdma_destroy_ep, Op::rdma_migrate_id};
+
+void fetched(Visit& visit) {
+  const Handle handle = handle_returned(visit.call);
+  Object* object = visit.books.ledger.find_live(handle.kind, handle.address);
+  if (object == nullptr) return;
+  Unacked& unacked = visit.call.op == Op::ibv_get_cq_event ? object->unacked : object->unacked_async;
+  unacked = {unacked.count + 1, visit.open.task, visit.books.environment.now()};
+}
+
+void acknowledging(Visit& visit, Unacked& unacked, unsigned count) {
+  const Object& object = visit.subject();
+  if (count <= unacked.count) {
+    unacked.count -= count;
+  } else if (object.owner != Owner::unknown) {
+    // The destroy waits for the two counts to be equal, which they never would be again.
+    visit.stop("too-many-acks", {&object}, "{} acknowledged {} of {}, with {} fetched and unacknowledged",
+               visit.call.op, count == 1 ? "1 event" : fmt::format("{} events", count), object, unacked.count);
+  }
+}
+
+std::string events_awaited(Books& books, const Object& object) {
+  for (Object* event : books.ledger.live()) {
+    if (event->ref.kind != ObjectKind::event || event->as<CmEvent>().holder != &object) continue;
+    constexpr std::string_view names[] = {
+        "ADDR_RESOLVED",  "ADDR_ERROR",     "ROUTE_RESOLVED",  "ROUTE_ERROR", "CONNECT_REQUEST", "CONNECT_RESPONSE",
+        "CONNECT_ERROR",  "UNREACHABLE",    "REJECTED",        "ESTABLISHED", "DISCONNECTED",    "DEVICE_REMOVAL",
+        "MULTICAST_JOIN", "MULTICAST_ERROR", "ADDR_CHANGE",    "TIMEWAIT_EXIT"};
+    const auto type = static_cast<std::size_t>(event->as<CmEvent>().type);
+    return fmt::format("{} of {}, which {} fetched at {}", type < std::size(names) ? names[type] : "an event",
+                       to_string(event->about), books.who(event->made.task), seconds(event->made.time));
+  }
+  const bool async = object.unacked.count == 0;
+  const Unacked& unacked = async ? object.unacked_async : object.unacked;
+  return fmt::format("{} {} event{} of {}, last fetched by {} at {}", unacked.count,
+                     async ? "asynchronous" : "completion", unacked.count == 1 ? "" : "s", object,
+                     books.who(unacked.fetcher), seconds(unacked.time));
+}
+
+// Legal, if the event was handed to another thread that will acknowledge it.
+void destroying(Visit& visit) {
+  const Object& object = visit.subject();
+  const auto own = [&](const Unacked& unacked) { return unacked.count > 0 && unacked.fetcher == visit.open.task; };
+  if (!own(object.unacked) && !own(object.unacked_async)) return;
+  visit.warn("unacked-event", {&object}, "{} on {} blocks until somebody acknowledges {}", visit.call.op, object,
+             events_awaited(visit.books, object));
+}
+
+void explain_wait(Books& books, const OpenCall& open, const Object* object, std::vector<std::string>& lines) {
+  if (object == nullptr || object->dead() || object->unacked.count + object->unacked_async.count == 0) return;
+  std::string line = fmt::format("{} waits in {} on {} for somebody to acknowledge {}", books.who(open.task),
+                                 open.op, *open.subject, events_awaited(books, *object));
+  lines.push_back(std::move(line));
+}
+
+void explain_waits(Books& books, std::vector<std::string>& lines) {
+  TaskId explained = 0;  // A nested call waits for what its caller does.
+  for (const OpenCall& open : books.open_calls) {
+    if (!open.subject || open.task == explained) continue;
+    const std::size_t before = lines.size();
+    if (std::ranges::find(waiting_ops, open.op) != waiting_ops.end()) {
+      explain_wait(books, open, open.subject.get(), lines);
+    }
+    if (open.op == Op::rdma_destroy_qp || open.op == Op::rdma_destroy_ep) {
+      const auto& id = open.subject->as<CmId>();
+      explain_wait(books, open, id.qp.get(), lines);
+      for (const Link& part : id.automatic) explain_wait(books, open, part.get(), lines);
+    }
+    if (lines.size() > before) explained = open.task;
+  }
+}
+
+}  // namespace
+
+void acks(Table& table) {
+  table.after({Op::ibv_get_cq_event, Op::ibv_get_async_event}, fetched);
+  table.before({Op::ibv_ack_cq_events}, [](Visit& visit) {
+    acknowledging(visit, visit.subject().unacked, std::get<1>(visit.call.args<Op::ibv_ack_cq_events>()));
+  });
+  table.before({Op::ibv_ack_async_event}, [](Visit& visit) {
+    if (visit.open.subject) acknowledging(visit, visit.subject().unacked_async, 1);
+  });
+  table.before(waiting_ops, destroying);
+  table.on_hang.push_back(explain_waits);
+}
+
+}  // namespace verbstorm::checks::rules

@@ -1,0 +1,89 @@
+// Work stays within the capacities that the QP was given. On hardware a slot is free again only once a
+// completion at or after it has been polled; rxe and siw are kinder, and hide the mistake.
+
+#include <cerrno>
+
+#include "sim/checks/requests.hpp"
+#include "sim/checks/table.hpp"
+
+namespace verbstorm::checks::rules {
+namespace {
+
+template <typename WorkRequest>
+void check_entries(Visit& visit, const WorkRequest& request, const WorkQueue& queue) {
+  if (static_cast<std::uint32_t>(request.num_sge) > queue.max_sge) {
+    visit.stopped = request.num_sge < 0;
+    visit.error("request-too-large", {&visit.subject()}, "{} on {} has {} scatter entries; the QP allows {}",
+                visit.call.op, visit.subject(), request.num_sge, queue.max_sge);
+  }
+}
+
+void check_inline(Visit& visit, const ibv_send_wr& request, const QueuePair& qp) {
+  std::uint64_t bytes = 0;
+  for (int index = 0; index < request.num_sge; ++index) bytes += request.sg_list[index].length;
+  if (bytes > qp.max_inline) {
+    visit.error("request-too-large", {&visit.subject()}, "ibv_post_send on {} has {} bytes inline; the QP allows {}",
+                visit.subject(), bytes, qp.max_inline);
+  }
+}
+
+[[gnu::cold]] void report_overrun(Visit& visit, WorkQueue& queue, std::uint32_t added, const char* what) {
+  const Object& qp = visit.subject();
+  if (queue.size() >= queue.capacity && queue.size() > 0 && completions_due(queue) == 0) {
+    visit.error("sends-never-signalled", {&qp},
+                "ibv_post_send on {}, whose {} slots all hold unsignalled sends: no completion can free one", qp,
+                queue.capacity);
+  } else {
+    visit.error("queue-overrun", {&qp}, "{} adds {} to {} outstanding {} on {}, which has room for {}",
+                visit.call.op, added, queue.size(), what, qp, queue.capacity);
+  }
+  queue.lose_track();  // Or a queue that the device keeps emptying would grow here without end.
+}
+
+void posting_sends(Visit& visit) {
+  auto& qp = visit.subject().as<QueuePair>();
+  if (!qp.described) return;
+  std::uint32_t added = 0;
+  for (const auto* wr = std::get<1>(visit.call.args<Op::ibv_post_send>()); wr != nullptr; wr = wr->next) {
+    ++added;
+    if (is_inline(*wr)) {
+      check_inline(visit, *wr, qp);
+    } else if (uses_keys(*wr)) {
+      check_entries(visit, *wr, qp.sends);
+    }
+  }
+  if (!qp.sends.tracked || qp.sends.size() + added <= qp.sends.capacity) return;
+  // Failed completions do not say which queue they are from, so the counts are then not sure.
+  if (qp.failed) return qp.sends.lose_track();
+  report_overrun(visit, qp.sends, added, "sends");
+}
+
+void posting_receives(Visit& visit) {
+  auto& qp = visit.subject().as<QueuePair>();
+  if (!qp.described || visit.subject().parent(Parent::srq) != nullptr) return;
+  std::uint32_t added = 0;
+  for (const auto* wr = std::get<1>(visit.call.args<Op::ibv_post_recv>()); wr != nullptr; wr = wr->next) {
+    ++added;
+    check_entries(visit, *wr, qp.receives);
+  }
+  if (!qp.receives.tracked || qp.receives.size() + added <= qp.receives.capacity) return;
+  if (qp.failed) return qp.receives.lose_track();
+  report_overrun(visit, qp.receives, added, "receives");
+}
+
+// Where the requests were not counted, the provider's word will do.
+void provider_full(Visit& visit) {
+  if (!visit.refused_with(ENOMEM) && !visit.refused_with(ENOSPC)) return;
+  visit.report(visit.books.latent(), "queue-overrun", {&visit.subject()}, "{} found {} full", visit.call.op,
+               visit.subject());
+}
+
+}  // namespace
+
+void queue_limits(Table& table) {
+  table.before({Op::ibv_post_send}, posting_sends);
+  table.before({Op::ibv_post_recv}, posting_receives);
+  table.after({Op::ibv_post_srq_recv, Op::ibv_wr_complete}, provider_full);
+}
+
+}  // namespace verbstorm::checks::rules

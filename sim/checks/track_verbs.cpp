@@ -1,0 +1,239 @@
+#include <cerrno>
+
+#include "sim/checks/arguments.hpp"
+#include "sim/checks/labels.hpp"
+#include "sim/checks/tracking.hpp"
+
+namespace verbstorm::checks {
+namespace {
+
+template <typename Handle>
+const Handle& read(const Object& object) {
+  return *static_cast<const Handle*>(object.handle);
+}
+
+void describe_queue_pair(Ledger& ledger, Object& object) {
+  const auto& qp = read<ibv_qp>(object);
+  object.set_parent(Parent::context, ledger.find_live(ObjectKind::context, qp.context));
+  object.set_parent(Parent::pd, ledger.find_live(ObjectKind::pd, qp.pd));
+  object.set_parent(Parent::send_cq, ledger.find_live(ObjectKind::cq, qp.send_cq));
+  object.set_parent(Parent::recv_cq, ledger.find_live(ObjectKind::cq, qp.recv_cq));
+  object.set_parent(Parent::srq, ledger.find_live(ObjectKind::srq, qp.srq));
+  auto& state = object.as<QueuePair>();
+  state.type = qp.qp_type;
+  state.number = qp.qp_num;
+  // On iWARP the kernel moves even a QP that the program made itself.
+  Object* context = object.parent(Parent::context);
+  state.managed = context == nullptr || context->as<Device>().iwarp;
+  ledger.index_queue_pair(object);
+}
+
+template <typename Handle>
+void describe_child_of_pd(Ledger& ledger, Object& object) {
+  object.set_parent(Parent::context, ledger.find_live(ObjectKind::context, read<Handle>(object).context));
+  object.set_parent(Parent::pd, ledger.find_live(ObjectKind::pd, read<Handle>(object).pd));
+}
+
+Object* created(Visit& visit) {
+  const Handle handle = handle_returned(visit.call);
+  if (handle.address == nullptr) return nullptr;
+  const std::uint64_t before = visit.books.ledger.serial();
+  Object& object = record_made(visit, handle.kind, handle.address);
+  if (object.serial > before) describe(visit, object);
+  return &object;
+}
+
+template <Op op>
+void qp_created(Visit& visit) {
+  const auto* attributes = std::get<1>(visit.call.args<op>());
+  if (Object* qp = created(visit)) describe_queues(*qp, attributes->cap, attributes->sq_sig_all != 0);
+}
+
+template <Op op>
+void mr_registered(Visit& visit) {
+  Object* mr = created(visit);
+  if (mr == nullptr) return;
+  const auto& arguments = visit.call.args<op>();
+  auto& region = mr->as<Region>();
+  region.address = reinterpret_cast<std::uintptr_t>(std::get<1>(arguments));
+  region.length = std::get<2>(arguments);
+  if constexpr (op == Op::ibv_reg_mr) {
+    region.access = static_cast<unsigned>(std::get<3>(arguments));
+    region.start = (region.access & IBV_ACCESS_ZERO_BASED) != 0 ? 0 : region.address;
+  } else {
+    region.access = static_cast<unsigned>(std::get<4>(arguments));
+    region.start = (region.access & IBV_ACCESS_ZERO_BASED) != 0 ? 0 : std::get<3>(arguments);
+  }
+}
+
+void mr_changed(Visit& visit) {
+  Object& mr = visit.subject();
+  if (visit.call.error != 0 || mr.life != Life::alive) return;
+  const auto& [handle, flags, pd, address, length, access] = visit.call.args<Op::ibv_rereg_mr>();
+  visit.books.ledger.unindex_region(mr);
+  auto& region = mr.as<Region>();
+  if ((flags & IBV_REREG_MR_CHANGE_TRANSLATION) != 0) {
+    region.start = region.address = reinterpret_cast<std::uintptr_t>(address);
+    region.length = length;
+  }
+  if ((flags & IBV_REREG_MR_CHANGE_ACCESS) != 0) region.access = static_cast<unsigned>(access);
+  describe(visit, mr);
+}
+
+void device_queried(Visit& visit) {
+  if (visit.call.error != 0) return;
+  const ibv_device_attr* attributes = std::get<1>(visit.call.args<Op::ibv_query_device>());
+  auto& device = visit.subject().as<Device>();
+  device.max_responder_resources = attributes->max_qp_rd_atom;
+  device.max_initiator_depth = attributes->max_qp_init_rd_atom;
+}
+
+void qp_being_modified(Visit& visit) {
+  const auto& [qp, attributes, mask] = visit.call.args<Op::ibv_modify_qp>();
+  // Even if the call then fails: the program has stopped expecting its requests to succeed.
+  if ((mask & IBV_QP_STATE) != 0 && attributes->qp_state == IBV_QPS_ERR) {
+    visit.subject().as<QueuePair>().failed = true;
+  }
+}
+
+void qp_modified(Visit& visit) {
+  const auto& [qp, attributes, mask] = visit.call.args<Op::ibv_modify_qp>();
+  if (visit.call.error != 0) return;
+  auto& state = visit.subject().as<QueuePair>();
+  if ((mask & IBV_QP_CAP) != 0) state.described = false;
+  if ((mask & IBV_QP_STATE) != 0) state.state = attributes->qp_state;
+  const bool reset = (mask & IBV_QP_STATE) != 0 && state.state == IBV_QPS_RESET;
+  if (reset) state.failed = false;
+  // Whether completions outlive a reset depends on the device.
+  for (WorkQueue* queue : {&state.sends, &state.receives}) {
+    if (!state.described || (reset && queue->size() > 0)) queue->lose_track();
+  }
+}
+
+void being_destroyed(Visit& visit) {
+  Object& object = visit.subject();
+  if (object.life != Life::alive) return;
+  object.life = Life::being_destroyed;
+  object.destroyed.task = visit.open.task;
+}
+
+void destroyed(Visit& visit) {
+  Object& object = visit.subject();
+  if (object.dead()) return;
+  if (visit.call.error == 0) return visit.books.ledger.retire(object, visit.moment());
+  object.life = Life::alive;
+  const auto excused = [](const Object* child) { return child->excused; };
+  const bool in_use = visit.refused_with(EBUSY) || (visit.refused_with(EINVAL) && object.children > 0);
+  if (!in_use || std::ranges::any_of(visit.books.ledger.children(object), excused)) {
+    object.excused = true;
+  } else {
+    object.refused = true;
+  }
+}
+
+void window_bound(Visit& visit) {
+  const auto& [qp, window, bind] = visit.call.args<Op::ibv_bind_mw>();
+  Object* mw = visit.books.ledger.find_live(ObjectKind::mw, window);
+  if (visit.call.error != 0 || mw == nullptr) return;
+  const ibv_mr* mr = bind->bind_info.length != 0 ? bind->bind_info.mr : nullptr;
+  mw->set_parent(Parent::mr, visit.books.ledger.find_live(ObjectKind::mr, mr));
+}
+
+}  // namespace
+
+Object& record_made(Visit& visit, ObjectKind kind, const void* handle) {
+  Ledger& ledger = visit.books.ledger;
+  Object* object = ledger.find_live(kind, handle);
+  if (object != nullptr && object->serial > visit.open.serial && object->made.task == visit.open.task) {
+    object->made.op = visit.call.op;
+  } else {
+    object = &ledger.add(kind, handle, visit.moment());
+  }
+  const Label task = visit.books.environment.label();
+  object->label = visit.open.subject ? label_of_use(visit.subject(), task) : task;
+  object->owner = visit.call.nested ? Owner::library : Owner::program;
+  object->process = process_id(visit.books.environment);
+  return *object;
+}
+
+Object& record_library_object(Visit& visit, ObjectKind kind, const void* handle) {
+  if (Object* known = visit.books.ledger.find_live(kind, handle)) return *known;
+  Object& object = record_made(visit, kind, handle);
+  object.owner = Owner::library;
+  object.adopted = true;
+  describe(visit, object);
+  return object;
+}
+
+void describe(Visit& visit, Object& object) {
+  Ledger& ledger = visit.books.ledger;
+  const auto on_device = [&](const ibv_context* context) {
+    object.set_parent(Parent::context, ledger.find_live(ObjectKind::context, context));
+  };
+  switch (object.ref.kind) {
+    case ObjectKind::context: {
+      const ibv_device* device = read<ibv_context>(object).device;
+      object.as<Device>().iwarp = device != nullptr && device->transport_type == IBV_TRANSPORT_IWARP;
+      return;
+    }
+    case ObjectKind::pd: return on_device(read<ibv_pd>(object).context);
+    case ObjectKind::comp_channel: return on_device(read<ibv_comp_channel>(object).context);
+    case ObjectKind::cq: {
+      const auto& cq = read<ibv_cq>(object);
+      object.as<CompletionQueue>().capacity = cq.cqe;
+      object.set_parent(Parent::channel, ledger.find_live(ObjectKind::comp_channel, cq.channel));
+      return on_device(cq.context);
+    }
+    case ObjectKind::mr:
+      describe_child_of_pd<ibv_mr>(ledger, object);
+      object.as<Region>().key = read<ibv_mr>(object).lkey;
+      return ledger.index_region(object);
+    case ObjectKind::mw: return describe_child_of_pd<ibv_mw>(ledger, object);
+    case ObjectKind::srq: return describe_child_of_pd<ibv_srq>(ledger, object);
+    case ObjectKind::ah: return describe_child_of_pd<ibv_ah>(ledger, object);
+    case ObjectKind::qp: return describe_queue_pair(ledger, object);
+    default: return;
+  }
+}
+
+void describe_queues(Object& qp, const ibv_qp_cap& cap, bool signal_all) {
+  auto& state = qp.as<QueuePair>();
+  if (state.type != IBV_QPT_RC && state.type != IBV_QPT_UC && state.type != IBV_QPT_UD) return;
+  const auto visible = [&](Parent which) {
+    return qp.parent(which) != nullptr && !qp.parent(which)->as<CompletionQueue>().opaque;
+  };
+  state.described = true;
+  state.signal_all = signal_all;
+  state.max_inline = cap.max_inline_data;
+  state.sends.capacity = cap.max_send_wr;
+  state.sends.max_sge = cap.max_send_sge;
+  state.sends.tracked = visible(Parent::send_cq);
+  state.receives.capacity = cap.max_recv_wr;
+  state.receives.max_sge = cap.max_recv_sge;
+  state.receives.tracked = visible(Parent::recv_cq) && read<ibv_qp>(qp).srq == nullptr;
+}
+
+void track_verbs(Table& table) {
+  table.track_after({Op::ibv_open_device, Op::ibv_alloc_pd, Op::ibv_alloc_mw, Op::ibv_create_comp_channel,
+                     Op::ibv_create_cq, Op::ibv_create_cq_ex, Op::ibv_create_srq, Op::ibv_create_srq_ex,
+                     Op::ibv_create_ah, Op::ibv_create_ah_from_wc},
+                    [](Visit& visit) { created(visit); });
+  table.track_after({Op::ibv_create_qp}, qp_created<Op::ibv_create_qp>);
+  table.track_after({Op::ibv_create_qp_ex}, qp_created<Op::ibv_create_qp_ex>);
+  table.track_after({Op::ibv_reg_mr}, mr_registered<Op::ibv_reg_mr>);
+  table.track_after({Op::ibv_reg_mr_iova}, mr_registered<Op::ibv_reg_mr_iova>);
+  table.track_after({Op::ibv_reg_mr_iova2}, mr_registered<Op::ibv_reg_mr_iova2>);
+  table.track_after({Op::ibv_rereg_mr}, mr_changed);
+  table.track_after({Op::ibv_bind_mw}, window_bound);
+  table.track_after({Op::ibv_query_device}, device_queried);
+  table.track_before({Op::ibv_modify_qp}, qp_being_modified);
+  table.track_after({Op::ibv_modify_qp}, qp_modified);
+  table.track_before(destroying_ops, being_destroyed);
+  table.track_after(destroying_ops, destroyed);
+  table.track_after({Op::ibv_resize_cq}, [](Visit& visit) {
+    Object& cq = visit.subject();
+    if (const auto* handle = cq.readable<ibv_cq>()) cq.as<CompletionQueue>().capacity = handle->cqe;
+  });
+}
+
+}  // namespace verbstorm::checks
