@@ -63,7 +63,8 @@ void collect(Handles& handles, ibv_mw_bind* bind) {
 void collect_element(Handles& handles, const ibv_async_event* event) {
   if (event == nullptr) return;
   switch (event->event_type) {
-    case IBV_EVENT_CQ_ERR: return collect(handles, event->element.cq);
+    case IBV_EVENT_CQ_ERR:
+      return collect(handles, event->element.cq);
     case IBV_EVENT_QP_FATAL:
     case IBV_EVENT_QP_REQ_ERR:
     case IBV_EVENT_QP_ACCESS_ERR:
@@ -71,10 +72,13 @@ void collect_element(Handles& handles, const ibv_async_event* event) {
     case IBV_EVENT_SQ_DRAINED:
     case IBV_EVENT_PATH_MIG:
     case IBV_EVENT_PATH_MIG_ERR:
-    case IBV_EVENT_QP_LAST_WQE_REACHED: return collect(handles, event->element.qp);
+    case IBV_EVENT_QP_LAST_WQE_REACHED:
+      return collect(handles, event->element.qp);
     case IBV_EVENT_SRQ_ERR:
-    case IBV_EVENT_SRQ_LIMIT_REACHED: return collect(handles, event->element.srq);
-    default: return;
+    case IBV_EVENT_SRQ_LIMIT_REACHED:
+      return collect(handles, event->element.srq);
+    default:
+      return;
   }
 }
 

@@ -53,8 +53,8 @@ void Visit::stop_use_of_destroyed(const Object& object, const Object* through) {
     return stop("use-after-destroy", {&object, through}, "{} used {}{} while {} was destroying it", call.op,
                 object, route, books.who(object.destroyed.task));
   }
-  stop("use-after-destroy", {&object, through}, "{} used {}{}, which {} destroyed at {}", call.op, object, route,
-       books.who(object.destroyed.task), seconds(object.destroyed.time));
+  stop("use-after-destroy", {&object, through}, "{} used {}{}, which {} destroyed at {}", call.op, object,
+       route, books.who(object.destroyed.task), seconds(object.destroyed.time));
 }
 
 void Visit::emit(Severity severity, std::string_view kind, Objects objects, fmt::string_view format,

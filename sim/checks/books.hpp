@@ -65,16 +65,19 @@ struct Visit {
     emit(severity, kind, objects, format, fmt::make_format_args(values...));
   }
   template <typename... Values>
-  void error(std::string_view kind, Objects objects, fmt::format_string<Values...> format, Values&&... values) {
+  void error(std::string_view kind, Objects objects, fmt::format_string<Values...> format,
+             Values&&... values) {
     emit(Severity::error, kind, objects, format, fmt::make_format_args(values...));
   }
   template <typename... Values>
-  void warn(std::string_view kind, Objects objects, fmt::format_string<Values...> format, Values&&... values) {
+  void warn(std::string_view kind, Objects objects, fmt::format_string<Values...> format,
+            Values&&... values) {
     emit(Severity::warning, kind, objects, format, fmt::make_format_args(values...));
   }
   // An error, before a call that would crash or corrupt the provider and so is not made.
   template <typename... Values>
-  void stop(std::string_view kind, Objects objects, fmt::format_string<Values...> format, Values&&... values) {
+  void stop(std::string_view kind, Objects objects, fmt::format_string<Values...> format,
+            Values&&... values) {
     stopped = true;
     emit(Severity::error, kind, objects, format, fmt::make_format_args(values...));
   }

@@ -40,7 +40,8 @@ struct Checker::State : Books {
   // In librdmacm's own calls, the address of a destroyed object is likelier that of one made unseen.
   [[nodiscard]] const Object* find(const Call& call, Handle handle) const {
     const Object* object = ledger.find(handle.kind, handle.address);
-    const bool doubtful = object != nullptr && call.nested && object->dead() && object->destroyed.op != call.op;
+    const bool doubtful =
+        object != nullptr && call.nested && object->dead() && object->destroyed.op != call.op;
     return doubtful ? nullptr : object;
   }
 
@@ -69,7 +70,8 @@ Subject Checker::subject(const Call& call) {
 
 Subject Checker::subject(const void* handle) {
   using enum ObjectKind;
-  for (const ObjectKind kind : {qp, id, cq, event_channel, comp_channel, context, srq, pd, mr, mw, ah, event}) {
+  for (const ObjectKind kind :
+       {qp, id, cq, event_channel, comp_channel, context, srq, pd, mr, mw, ah, event}) {
     if (const Object* object = state_->ledger.find_live(kind, handle)) return state_->subject_of(object);
   }
   return state_->subject_of(nullptr);
@@ -92,8 +94,8 @@ std::vector<ObjectRef> Checker::objects(const Call& call) {
   if (call.returned != nullptr) add(state_->find(call, handle_returned(call)));
   if (handles.count > 0 && handles.items[0].kind == ObjectKind::id) {
     Object* id = state_->ledger.find_live(ObjectKind::id, handles.items[0].address);
-    const bool about_qp = call.op == Op::rdma_create_qp || call.op == Op::rdma_create_qp_ex ||
-                          call.op == Op::rdma_destroy_qp;
+    const bool about_qp =
+        call.op == Op::rdma_create_qp || call.op == Op::rdma_create_qp_ex || call.op == Op::rdma_destroy_qp;
     if (id != nullptr && about_qp) add(id->as<CmId>().qp.get());
   }
   return names;
@@ -140,7 +142,9 @@ std::vector<std::string> Checker::explain_hang() {
 }
 
 std::size_t Checker::live_objects() const {
-  const auto programs = [](const Object* object) { return object->owner == Owner::program && !object->excused; };
+  const auto programs = [](const Object* object) {
+    return object->owner == Owner::program && !object->excused;
+  };
   return static_cast<std::size_t>(std::ranges::count_if(state_->ledger.live(), programs));
 }
 

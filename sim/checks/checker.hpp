@@ -8,7 +8,8 @@
 namespace verbstorm::checks {
 
 struct Options {
-  // Leaks, and other mistakes that have done no harm yet: errors in a scenario, warnings in somebody's program.
+  // Leaks, and other mistakes that have done no harm yet: errors in a scenario, warnings in somebody's
+  // program.
   Severity leaks = Severity::error;
 };
 

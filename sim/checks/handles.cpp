@@ -34,7 +34,8 @@ bool is_usable(const Visit& visit, const Object& object) {
 
 // Calls on an id go through its channel's descriptor, and calls on a verbs object through its context.
 void check_carrier(Visit& visit, const Object& object) {
-  const Object* carrier = object.parent(object.ref.kind == ObjectKind::id ? Parent::channel : Parent::context);
+  const Object* carrier =
+      object.parent(object.ref.kind == ObjectKind::id ? Parent::channel : Parent::context);
   if (carrier == nullptr || !carrier->dead()) [[likely]] {
     return;
   }
@@ -52,7 +53,8 @@ void check_carrier(Visit& visit, const Object& object) {
     }
     return false;
   }
-  if (visit.call.nested && made_unseen(handle.kind)) {
+  const bool live_event = handle.kind == ObjectKind::event && object != nullptr && !object->dead();
+  if (visit.call.nested && made_unseen(handle.kind) && !live_event) {
     // The program's own call on the same object does the bookkeeping, if there is one.
     return visit.call.op == Op::rdma_get_cm_event || visit.call.op == Op::rdma_create_id;
   }

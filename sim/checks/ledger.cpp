@@ -8,14 +8,29 @@ namespace {
 // Also drops the links in them, which is what breaks every cycle.
 void reset_details(Object& object) {
   switch (object.ref.kind) {
-    case ObjectKind::context: object.details.emplace<Device>(); break;
-    case ObjectKind::pd: object.details.emplace<Domain>(); break;
-    case ObjectKind::mr: object.details.emplace<Region>(); break;
-    case ObjectKind::cq: object.details.emplace<CompletionQueue>(); break;
-    case ObjectKind::qp: object.details.emplace<QueuePair>(); break;
-    case ObjectKind::id: object.details.emplace<CmId>(); break;
-    case ObjectKind::event: object.details.emplace<CmEvent>(); break;
-    default: break;
+    case ObjectKind::context:
+      object.details.emplace<Device>();
+      break;
+    case ObjectKind::pd:
+      object.details.emplace<Domain>();
+      break;
+    case ObjectKind::mr:
+      object.details.emplace<Region>();
+      break;
+    case ObjectKind::cq:
+      object.details.emplace<CompletionQueue>();
+      break;
+    case ObjectKind::qp:
+      object.details.emplace<QueuePair>();
+      break;
+    case ObjectKind::id:
+      object.details.emplace<CmId>();
+      break;
+    case ObjectKind::event:
+      object.details.emplace<CmEvent>();
+      break;
+    default:
+      break;
   }
 }
 

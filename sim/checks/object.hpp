@@ -92,9 +92,9 @@ struct Region {
 struct CompletionQueue {
   int capacity = 0;
   bool armed = false;
-  bool opaque = false;   // Polled through the extended API.
-  TaskId poller = 0;     // Between ibv_start_poll and ibv_end_poll.
-  ObjectRef undrained;   // A QP that was destroyed with completions still due here.
+  bool opaque = false;  // Polled through the extended API.
+  TaskId poller = 0;    // Between ibv_start_poll and ibv_end_poll.
+  ObjectRef undrained;  // A QP that was destroyed with completions still due here.
 };
 
 struct QueuePair {

@@ -9,9 +9,10 @@ using Ops = std::initializer_list<Op>;
 
 // The functions that destroy their first argument.
 inline constexpr Ops destroying_ops = {
-    Op::ibv_close_device, Op::ibv_dealloc_pd,  Op::ibv_dereg_mr,   Op::ibv_dealloc_mw,
-    Op::ibv_destroy_cq,   Op::ibv_destroy_srq, Op::ibv_destroy_qp, Op::ibv_destroy_ah,
-    Op::rdma_destroy_id,  Op::rdma_destroy_ep, Op::ibv_destroy_comp_channel, Op::rdma_destroy_event_channel};
+    Op::ibv_close_device, Op::ibv_dealloc_pd,           Op::ibv_dereg_mr,
+    Op::ibv_dealloc_mw,   Op::ibv_destroy_cq,           Op::ibv_destroy_srq,
+    Op::ibv_destroy_qp,   Op::ibv_destroy_ah,           Op::rdma_destroy_id,
+    Op::rdma_destroy_ep,  Op::ibv_destroy_comp_channel, Op::rdma_destroy_event_channel};
 
 // Who cares about which call, so that a call pays for those alone. Rules see the program's calls; trackers
 // keep the ledger, and also see the calls that librdmacm makes for itself. On either side of the provider

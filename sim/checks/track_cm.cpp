@@ -25,7 +25,9 @@ void look_at(Visit& visit, Object& id) {
   note_device(visit, id, *handle);
   Ledger& ledger = visit.books.ledger;
   // A synchronous id keeps its last event, which the program may acknowledge.
-  if (handle->event != nullptr) ledger.forget(ObjectKind::event, handle->event);
+  if (handle->event != nullptr && ledger.find_live(ObjectKind::event, handle->event) == nullptr) {
+    ledger.forget(ObjectKind::event, handle->event);
+  }
 }
 
 void note_channel(Visit& visit, Object& id) {
@@ -133,7 +135,8 @@ void endpoint_created(Visit& visit) {
   const ibv_qp_init_attr* attributes = std::get<3>(visit.call.args<Op::rdma_create_ep>());
   Object* id = id_created(visit);
   Object* qp = id != nullptr ? note_queue_pair(visit, *id) : nullptr;
-  if (qp != nullptr && attributes != nullptr) describe_queues(*qp, attributes->cap, attributes->sq_sig_all != 0);
+  if (qp != nullptr && attributes != nullptr)
+    describe_queues(*qp, attributes->cap, attributes->sq_sig_all != 0);
 }
 
 void request_taken(Visit& visit) {
@@ -165,15 +168,22 @@ void note_event(Object& id, const rdma_cm_event& event) {
   auto& state = id.as<CmId>();
   switch (event.event) {
     case RDMA_CM_EVENT_ESTABLISHED:
-    case RDMA_CM_EVENT_CONNECT_RESPONSE: state.established = true; return;
-    case RDMA_CM_EVENT_DISCONNECTED: state.peer_disconnected = true; return;
-    case RDMA_CM_EVENT_DEVICE_REMOVAL: state.removed = true; [[fallthrough]];
+    case RDMA_CM_EVENT_CONNECT_RESPONSE:
+      state.established = true;
+      return;
+    case RDMA_CM_EVENT_DISCONNECTED:
+      state.peer_disconnected = true;
+      return;
+    case RDMA_CM_EVENT_DEVICE_REMOVAL:
+      state.removed = true;
+      [[fallthrough]];
     case RDMA_CM_EVENT_REJECTED:
     case RDMA_CM_EVENT_UNREACHABLE:
     case RDMA_CM_EVENT_CONNECT_ERROR:
       if (state.qp) state.qp->as<QueuePair>().failed = true;
       return;
-    default: return;
+    default:
+      return;
   }
 }
 
@@ -231,7 +241,8 @@ void channel_created(Visit& visit) {
 
 void devices_listed(Visit& visit) {
   if (visit.call.error != 0) return;
-  for (ibv_context** each = visit.call.result<Op::rdma_get_devices>(); each != nullptr && *each != nullptr; ++each) {
+  for (ibv_context** each = visit.call.result<Op::rdma_get_devices>(); each != nullptr && *each != nullptr;
+       ++each) {
     record_library_object(visit, ObjectKind::context, *each);
   }
 }

@@ -176,8 +176,10 @@ void describe(Visit& visit, Object& object) {
       object.as<Device>().iwarp = device != nullptr && device->transport_type == IBV_TRANSPORT_IWARP;
       return;
     }
-    case ObjectKind::pd: return on_device(read<ibv_pd>(object).context);
-    case ObjectKind::comp_channel: return on_device(read<ibv_comp_channel>(object).context);
+    case ObjectKind::pd:
+      return on_device(read<ibv_pd>(object).context);
+    case ObjectKind::comp_channel:
+      return on_device(read<ibv_comp_channel>(object).context);
     case ObjectKind::cq: {
       const auto& cq = read<ibv_cq>(object);
       object.as<CompletionQueue>().capacity = cq.cqe;
@@ -188,11 +190,16 @@ void describe(Visit& visit, Object& object) {
       describe_child_of_pd<ibv_mr>(ledger, object);
       object.as<Region>().key = read<ibv_mr>(object).lkey;
       return ledger.index_region(object);
-    case ObjectKind::mw: return describe_child_of_pd<ibv_mw>(ledger, object);
-    case ObjectKind::srq: return describe_child_of_pd<ibv_srq>(ledger, object);
-    case ObjectKind::ah: return describe_child_of_pd<ibv_ah>(ledger, object);
-    case ObjectKind::qp: return describe_queue_pair(ledger, object);
-    default: return;
+    case ObjectKind::mw:
+      return describe_child_of_pd<ibv_mw>(ledger, object);
+    case ObjectKind::srq:
+      return describe_child_of_pd<ibv_srq>(ledger, object);
+    case ObjectKind::ah:
+      return describe_child_of_pd<ibv_ah>(ledger, object);
+    case ObjectKind::qp:
+      return describe_queue_pair(ledger, object);
+    default:
+      return;
   }
 }
 

@@ -24,7 +24,8 @@ void acknowledging(Visit& visit, Unacked& unacked, unsigned count) {
   } else if (object.owner != Owner::unknown) {
     // The destroy waits for the two counts to be equal, which they never would be again.
     visit.stop("too-many-acks", {&object}, "{} acknowledged {} of {}, with {} fetched and unacknowledged",
-               visit.call.op, count == 1 ? "1 event" : fmt::format("{} events", count), object, unacked.count);
+               visit.call.op, count == 1 ? "1 event" : fmt::format("{} events", count), object,
+               unacked.count);
   }
 }
 
@@ -32,9 +33,10 @@ std::string events_awaited(Books& books, const Object& object) {
   for (Object* event : books.ledger.live()) {
     if (event->ref.kind != ObjectKind::event || event->as<CmEvent>().holder != &object) continue;
     constexpr std::string_view names[] = {
-        "ADDR_RESOLVED",  "ADDR_ERROR",     "ROUTE_RESOLVED",  "ROUTE_ERROR", "CONNECT_REQUEST", "CONNECT_RESPONSE",
-        "CONNECT_ERROR",  "UNREACHABLE",    "REJECTED",        "ESTABLISHED", "DISCONNECTED",    "DEVICE_REMOVAL",
-        "MULTICAST_JOIN", "MULTICAST_ERROR", "ADDR_CHANGE",    "TIMEWAIT_EXIT"};
+        "ADDR_RESOLVED",   "ADDR_ERROR",       "ROUTE_RESOLVED", "ROUTE_ERROR",
+        "CONNECT_REQUEST", "CONNECT_RESPONSE", "CONNECT_ERROR",  "UNREACHABLE",
+        "REJECTED",        "ESTABLISHED",      "DISCONNECTED",   "DEVICE_REMOVAL",
+        "MULTICAST_JOIN",  "MULTICAST_ERROR",  "ADDR_CHANGE",    "TIMEWAIT_EXIT"};
     const auto type = static_cast<std::size_t>(event->as<CmEvent>().type);
     return fmt::format("{} of {}, which {} fetched at {}", type < std::size(names) ? names[type] : "an event",
                        to_string(event->about), books.who(event->made.task), seconds(event->made.time));
@@ -49,17 +51,20 @@ std::string events_awaited(Books& books, const Object& object) {
 // Legal, if the event was handed to another thread that will acknowledge it.
 void destroying(Visit& visit) {
   const Object& object = visit.subject();
-  const auto own = [&](const Unacked& unacked) { return unacked.count > 0 && unacked.fetcher == visit.open.task; };
+  const auto own = [&](const Unacked& unacked) {
+    return unacked.count > 0 && unacked.fetcher == visit.open.task;
+  };
   if (!own(object.unacked) && !own(object.unacked_async)) return;
-  visit.warn("unacked-event", {&object}, "{} on {} blocks until somebody acknowledges {}", visit.call.op, object,
-             events_awaited(visit.books, object));
+  const auto* id = object.ref.kind == ObjectKind::id ? object.readable<rdma_cm_id>() : nullptr;
+  if (id != nullptr && id->event != nullptr) return;  // The library acknowledges a synchronous id's own.
+  visit.warn("unacked-event", {&object}, "{} on {} blocks until somebody acknowledges {}", visit.call.op,
+             object, events_awaited(visit.books, object));
 }
 
 void explain_wait(Books& books, const OpenCall& open, const Object* object, std::vector<std::string>& lines) {
   if (object == nullptr || object->dead() || object->unacked.count + object->unacked_async.count == 0) return;
-  std::string line = fmt::format("{} waits in {} on {} for somebody to acknowledge {}", books.who(open.task),
-                                 open.op, *open.subject, events_awaited(books, *object));
-  lines.push_back(std::move(line));
+  lines.push_back(fmt::format("{} waits in {} on {} for somebody to acknowledge {}", books.who(open.task),
+                              open.op, *open.subject, events_awaited(books, *object)));
 }
 
 void explain_waits(Books& books, std::vector<std::string>& lines) {

@@ -7,7 +7,8 @@ namespace {
 
 TaskId& holder(Visit& visit) {
   Object& object = visit.subject();
-  return object.ref.kind == ObjectKind::cq ? object.as<CompletionQueue>().poller : object.as<QueuePair>().builder;
+  return object.ref.kind == ObjectKind::cq ? object.as<CompletionQueue>().poller
+                                           : object.as<QueuePair>().builder;
 }
 
 const char* opener(const Visit& visit) {
@@ -22,8 +23,8 @@ void needs_closed(Visit& visit) {
 
 void needs_open(Visit& visit) {
   if (holder(visit) == 0) {
-    visit.stop("unbalanced-batch", {&visit.subject()}, "{} on {} with no successful {} before it", visit.call.op,
-               visit.subject(), opener(visit));
+    visit.stop("unbalanced-batch", {&visit.subject()}, "{} on {} with no successful {} before it",
+               visit.call.op, visit.subject(), opener(visit));
   } else if (visit.call.op != Op::ibv_next_poll) {
     holder(visit) = 0;
   }
@@ -36,7 +37,8 @@ void brackets(Table& table) {
   table.before({Op::ibv_next_poll, Op::ibv_end_poll, Op::ibv_wr_complete, Op::ibv_wr_abort}, needs_open);
   table.after({Op::ibv_wr_start}, [](Visit& visit) { holder(visit) = visit.open.task; });
   table.after({Op::ibv_start_poll}, [](Visit& visit) {
-    if (visit.call.error == 0 && visit.call.result<Op::ibv_start_poll>() == 0) holder(visit) = visit.open.task;
+    if (visit.call.error == 0 && visit.call.result<Op::ibv_start_poll>() == 0)
+      holder(visit) = visit.open.task;
   });
 }
 

@@ -19,8 +19,10 @@ constexpr std::uint32_t end_bytes = 16;
 using Ends = std::array<std::uint64_t, 2 * end_bytes / sizeof(std::uint64_t)>;
 
 // The program may be writing these bytes or have freed them, which is for this check to say, if anyone.
-[[gnu::no_sanitize("address", "thread")]] void copy_unchecked(char* to, std::uintptr_t from, std::uint32_t size) {
-  for (std::uint32_t index = 0; index < size; ++index) to[index] = reinterpret_cast<const volatile char*>(from)[index];
+[[gnu::no_sanitize("address", "thread")]] void copy_unchecked(char* to, std::uintptr_t from,
+                                                              std::uint32_t size) {
+  for (std::uint32_t index = 0; index < size; ++index)
+    to[index] = reinterpret_cast<const volatile char*>(from)[index];
 }
 
 std::optional<std::uint32_t> fingerprint(const Visit& visit, std::uintptr_t address, std::uint32_t length) {
@@ -31,7 +33,8 @@ std::optional<std::uint32_t> fingerprint(const Visit& visit, std::uintptr_t addr
     // On a real device the memory may be unmapped by now, or a GPU's.
     const int saved_errno = errno;
     const iovec to{ends.data(), 2 * std::size_t{size}};
-    const std::array<iovec, 2> from{{{reinterpret_cast<void*>(address), size}, {reinterpret_cast<void*>(last), size}}};
+    const std::array<iovec, 2> from{
+        {{reinterpret_cast<void*>(address), size}, {reinterpret_cast<void*>(last), size}}};
     const ssize_t copied = ::process_vm_readv(::getpid(), &to, 1, from.data(), from.size(), 0);
     errno = saved_errno;
     if (copied != static_cast<ssize_t>(to.iov_len)) return std::nullopt;
@@ -49,7 +52,8 @@ void watch(Visit& visit, const QueuePair& qp, const ibv_sge& entry, Request& req
   const std::uint64_t offset = entry.addr - region.start;
   if (entry.length == 0 || offset > region.length || entry.length > region.length - offset) return;
   // The device itself may write there.
-  if ((region.access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND)) != 0) return;
+  if ((region.access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND)) != 0)
+    return;
   if (entry.addr < qp.last_receive_end && qp.last_receive_start < entry.addr + entry.length) return;
   if (const auto print = fingerprint(visit, region.address + offset, entry.length)) {
     request.address = region.address + offset;
@@ -73,7 +77,8 @@ void posting_sends(Visit& visit) {
 
 void completed(Visit& visit, Object& qp, const ibv_wc& /*completion*/, const Request* send) {
   // A reply shows that the data has left, and the buffer may be used again.
-  if (send == nullptr || send->mr->dead() || send->receives_before != qp.as<QueuePair>().receives_completed) return;
+  if (send == nullptr || send->mr->dead() || send->receives_before != qp.as<QueuePair>().receives_completed)
+    return;
   const auto print = fingerprint(visit, send->address, send->length);
   if (!print || *print == send->fingerprint) return;
   visit.warn("buffer-changed", {send->mr.get(), &qp},

@@ -35,7 +35,8 @@ void check_new_qp(Visit& visit, const ibv_pd* given) {
 
 void accepting(Visit& visit) {
   const auto* handle = visit.subject().readable<rdma_cm_id>();
-  if (handle != nullptr && handle->qp == nullptr && std::get<1>(visit.call.args<Op::rdma_accept>()) == nullptr) {
+  if (handle != nullptr && handle->qp == nullptr &&
+      std::get<1>(visit.call.args<Op::rdma_accept>()) == nullptr) {
     visit.stop("missing-qp", {&visit.subject()}, "rdma_accept was given no parameters, and {} has no QP",
                visit.subject());
   }
@@ -44,8 +45,8 @@ void accepting(Visit& visit) {
 void establishing(Visit& visit) {
   const auto* handle = visit.subject().readable<rdma_cm_id>();
   if (handle != nullptr && handle->qp != nullptr) {
-    visit.error("bad-cm-parameter", {&visit.subject()}, "rdma_establish is for an id with no QP, and {} has one",
-                visit.subject());
+    visit.error("bad-cm-parameter", {&visit.subject()},
+                "rdma_establish is for an id with no QP, and {} has one", visit.subject());
   }
 }
 

@@ -44,7 +44,8 @@ void cq_overrun(Table& table) {
   table.after({Op::ibv_poll_cq}, [](Visit& visit) {
     if (visit.refused_with(EOVERFLOW)) report(visit, visit.subject());
   });
-  table.before({Op::rdma_disconnect}, [](Visit& visit) { flushing(visit, visit.subject().as<CmId>().qp.get()); });
+  table.before({Op::rdma_disconnect},
+               [](Visit& visit) { flushing(visit, visit.subject().as<CmId>().qp.get()); });
   table.before({Op::ibv_modify_qp}, [](Visit& visit) {
     const auto& [qp, attributes, mask] = visit.call.args<Op::ibv_modify_qp>();
     if ((mask & IBV_QP_STATE) != 0 && attributes->qp_state == IBV_QPS_ERR) flushing(visit, &visit.subject());

@@ -11,7 +11,8 @@ void destroying_directly(Visit& visit) {
   const auto* handle = id != nullptr ? id->readable<rdma_cm_id>() : nullptr;
   if (handle == nullptr || handle->qp != qp.handle) return;
   visit.report(visit.books.latent(), "qp-destroyed-behind-cm", {&qp, id},
-               "ibv_destroy_qp left {1} pointing at {0}; a QP from rdma_create_qp needs rdma_destroy_qp", qp, *id);
+               "ibv_destroy_qp left {1} pointing at {0}; a QP from rdma_create_qp needs rdma_destroy_qp", qp,
+               *id);
 }
 
 void using_qp_of_id(Visit& visit) {
@@ -30,8 +31,9 @@ void using_qp_of_id(Visit& visit) {
 
 void dangling_qp(Table& table) {
   table.before({Op::ibv_destroy_qp}, destroying_directly);
-  table.before({Op::rdma_connect, Op::rdma_accept, Op::rdma_disconnect, Op::rdma_destroy_qp, Op::rdma_destroy_ep},
-               using_qp_of_id);
+  table.before(
+      {Op::rdma_connect, Op::rdma_accept, Op::rdma_disconnect, Op::rdma_destroy_qp, Op::rdma_destroy_ep},
+      using_qp_of_id);
 }
 
 }  // namespace verbstorm::checks::rules

@@ -22,12 +22,13 @@ void refused(Visit& visit) {
   const std::vector<Object*> children = visit.books.ledger.children(object);
   if (std::ranges::any_of(children, &Object::excused)) return;
   if (!children.empty()) {
-    visit.error("destroy-order", {&object, children.front()}, "{} on {} failed with {}: it is still used by {}",
-                visit.call.op, object, errno_name(visit.call.error), list(children));
+    visit.error("destroy-order", {&object, children.front()},
+                "{} on {} failed with {}: it is still used by {}", visit.call.op, object,
+                errno_name(visit.call.error), list(children));
   } else if (visit.call.error == EBUSY) {
     const bool attached = object.ref.kind == ObjectKind::qp && object.as<QueuePair>().groups > 0;
-    visit.error("destroy-order", {&object}, "{} on {} failed with EBUSY: it is still {}", visit.call.op, object,
-                attached ? "attached to a multicast group" : "in use");
+    visit.error("destroy-order", {&object}, "{} on {} failed with EBUSY: it is still {}", visit.call.op,
+                object, attached ? "attached to a multicast group" : "in use");
   }
 }
 
@@ -35,7 +36,8 @@ void destroying_id(Visit& visit) {
   Object& id = visit.subject();
   const Object* qp = id.as<CmId>().qp.get();
   const auto* handle = id.readable<rdma_cm_id>();
-  if (qp == nullptr || qp->life != Life::alive || qp->excused || handle == nullptr || handle->qp == nullptr) return;
+  if (qp == nullptr || qp->life != Life::alive || qp->excused || handle == nullptr || handle->qp == nullptr)
+    return;
   visit.report(visit.books.latent(), "destroy-order", {&id, qp},
                "rdma_destroy_id was given {} while it still has {}; call rdma_destroy_qp first", id, *qp);
 }
@@ -47,11 +49,13 @@ void destroying_channel(Visit& visit) {
                  "{} was given {}, which is still used by {}", visit.call.op, channel, list(ids));
   }
   for (const OpenCall& other : visit.books.open_calls) {
-    if (other.subject != &channel || (other.op != Op::rdma_get_cm_event && other.op != Op::ibv_get_cq_event)) {
+    if (other.subject != &channel ||
+        (other.op != Op::rdma_get_cm_event && other.op != Op::ibv_get_cq_event)) {
       continue;
     }
-    visit.report(visit.books.latent(), "channel-has-reader", {&channel}, "{} was given {} while {} is in {} on it",
-                 visit.call.op, channel, visit.books.who(other.task), other.op);
+    visit.report(visit.books.latent(), "channel-has-reader", {&channel},
+                 "{} was given {} while {} is in {} on it", visit.call.op, channel,
+                 visit.books.who(other.task), other.op);
   }
 }
 

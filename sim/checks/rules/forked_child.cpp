@@ -11,18 +11,19 @@ void refused(Visit& visit) {
   const Object* object = visit.open.subject.get();
   if (!visit.refused_with(EACCES) || object == nullptr || object->owner != Owner::program) return;
   if (object->process == process_id(visit.books.environment)) return;
-  visit.error("used-after-fork", {object}, "{} failed with EACCES: {} belongs to the process that forked this one",
-              visit.call.op, *object);
+  visit.error("used-after-fork", {object},
+              "{} failed with EACCES: {} belongs to the process that forked this one", visit.call.op,
+              *object);
 }
 
 }  // namespace
 
 void forked_child(Table& table) {
-  table.after({Op::rdma_create_id, Op::rdma_destroy_id, Op::rdma_migrate_id, Op::rdma_set_option,
-               Op::rdma_bind_addr, Op::rdma_resolve_addr, Op::rdma_resolve_route, Op::rdma_create_qp,
-               Op::rdma_connect, Op::rdma_listen, Op::rdma_get_request, Op::rdma_accept, Op::rdma_reject,
-               Op::rdma_disconnect, Op::rdma_get_cm_event},
-              refused);
+  table.after(
+      {Op::rdma_create_id, Op::rdma_destroy_id, Op::rdma_migrate_id, Op::rdma_set_option, Op::rdma_bind_addr,
+       Op::rdma_resolve_addr, Op::rdma_resolve_route, Op::rdma_create_qp, Op::rdma_connect, Op::rdma_listen,
+       Op::rdma_get_request, Op::rdma_accept, Op::rdma_reject, Op::rdma_disconnect, Op::rdma_get_cm_event},
+      refused);
 }
 
 }  // namespace verbstorm::checks::rules

@@ -9,12 +9,14 @@ namespace verbstorm::checks::rules {
 namespace {
 
 std::string history(Books& books, Object& object) {
-  const std::string made = fmt::format("{} in {} at {}", object.made.op, books.who(object.made.task),
-                                       seconds(object.made.time));
-  if (object.ref.kind == ObjectKind::event) return fmt::format("{}, from {}, was never acknowledged", object, made);
+  const std::string made =
+      fmt::format("{} in {} at {}", object.made.op, books.who(object.made.task), seconds(object.made.time));
+  if (object.ref.kind == ObjectKind::event)
+    return fmt::format("{}, from {}, was never acknowledged", object, made);
   const char* remark = object.refused ? " after its destroy was refused" : "";
   if (object.ref.kind == ObjectKind::id && object.as<CmId>().removed) remark = " after DEVICE_REMOVAL";
-  if (object.ref.kind == ObjectKind::id && object.as<CmId>().unanswered) remark = ", nor accepted or rejected";
+  if (object.ref.kind == ObjectKind::id && object.as<CmId>().unanswered)
+    remark = ", nor accepted or rejected";
   return fmt::format("{}, from {}, was never destroyed{}", object, made, remark);
 }
 
@@ -23,7 +25,8 @@ void report(Books& books, const std::vector<Object*>& objects, const char* kind,
   constexpr std::size_t most_listed = 20;
   constexpr std::size_t most_stacks = 3;
   Finding finding{.kind = kind, .message = history(books, *objects.front()), .severity = severity};
-  if (objects.size() > 1) finding.message = fmt::format("{} objects were left: {}", objects.size(), list(objects));
+  if (objects.size() > 1)
+    finding.message = fmt::format("{} objects were left: {}", objects.size(), list(objects));
   for (Object* object : std::span(objects).first(std::min(objects.size(), most_listed))) {
     finding.objects.push_back(object->about ? object->about : object->ref);
     if (objects.size() > 1) finding.details.push_back(history(books, *object));

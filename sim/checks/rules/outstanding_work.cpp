@@ -1,4 +1,5 @@
-// Nothing counts the requests that use an MR, an address handle or a QP, so destroying it under them succeeds.
+// Nothing counts the requests that use an MR, an address handle or a QP, so destroying it under them
+// succeeds.
 
 #include "sim/checks/requests.hpp"
 #include "sim/checks/table.hpp"
@@ -25,7 +26,8 @@ void deregistering(Visit& visit) {
   const Object& mr = visit.subject();
   for_each_request(visit, [&](Object& qp, const Request& request) {
     if (request.mr != &mr || !request.signalled) return;
-    visit.warn("mr-has-work", {&mr, &qp}, "ibv_dereg_mr was given {} while a request on {} still uses it", mr, qp);
+    visit.warn("mr-has-work", {&mr, &qp}, "ibv_dereg_mr was given {} while a request on {} still uses it", mr,
+               qp);
   });
 }
 
@@ -40,8 +42,8 @@ void destroying_address_handle(Visit& visit) {
     if (request.receives_before == qp.as<QueuePair>().receives_completed) unconfirmed_on = &qp;
   });
   if (signalled_on != nullptr) {
-    visit.error("ah-has-work", {&ah, signalled_on}, "ibv_destroy_ah was given {} before its send on {} completed",
-                ah, *signalled_on);
+    visit.error("ah-has-work", {&ah, signalled_on},
+                "ibv_destroy_ah was given {} before its send on {} completed", ah, *signalled_on);
   } else if (unconfirmed_on != nullptr) {
     visit.warn("ah-has-work", {&ah, unconfirmed_on},
                "ibv_destroy_ah was given {}, and nothing shows that its unsignalled send on {} has left", ah,
@@ -52,7 +54,8 @@ void destroying_address_handle(Visit& visit) {
 void note_undrained(Object* object) {
   if (object == nullptr || object->dead()) return;
   auto& qp = object->as<QueuePair>();
-  if (completions_due(qp.sends) > 0) object->parent(Parent::send_cq)->as<CompletionQueue>().undrained = object->ref;
+  if (completions_due(qp.sends) > 0)
+    object->parent(Parent::send_cq)->as<CompletionQueue>().undrained = object->ref;
   if (qp.receives.size() > 0) object->parent(Parent::recv_cq)->as<CompletionQueue>().undrained = object->ref;
 }
 
@@ -60,9 +63,10 @@ void note_undrained(Object* object) {
 void polling(Visit& visit) {
   const Object& cq = visit.subject();
   if (const ObjectRef qp = std::exchange(visit.subject().as<CompletionQueue>().undrained, {})) [[unlikely]] {
-    visit.warn("qp-not-drained", {&cq},
-               "{} is polled after {} was destroyed with work outstanding: its completions may be lost or stale",
-               cq, to_string(qp));
+    visit.warn(
+        "qp-not-drained", {&cq},
+        "{} is polled after {} was destroyed with work outstanding: its completions may be lost or stale", cq,
+        to_string(qp));
   }
 }
 

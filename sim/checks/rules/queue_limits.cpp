@@ -22,8 +22,9 @@ void check_inline(Visit& visit, const ibv_send_wr& request, const QueuePair& qp)
   std::uint64_t bytes = 0;
   for (int index = 0; index < request.num_sge; ++index) bytes += request.sg_list[index].length;
   if (bytes > qp.max_inline) {
-    visit.error("request-too-large", {&visit.subject()}, "ibv_post_send on {} has {} bytes inline; the QP allows {}",
-                visit.subject(), bytes, qp.max_inline);
+    visit.error("request-too-large", {&visit.subject()},
+                "ibv_post_send on {} has {} bytes inline; the QP allows {}", visit.subject(), bytes,
+                qp.max_inline);
   }
 }
 
@@ -31,8 +32,8 @@ void check_inline(Visit& visit, const ibv_send_wr& request, const QueuePair& qp)
   const Object& qp = visit.subject();
   if (queue.size() >= queue.capacity && queue.size() > 0 && completions_due(queue) == 0) {
     visit.error("sends-never-signalled", {&qp},
-                "ibv_post_send on {}, whose {} slots all hold unsignalled sends: no completion can free one", qp,
-                queue.capacity);
+                "ibv_post_send on {}, whose {} slots all hold unsignalled sends: no completion can free one",
+                qp, queue.capacity);
   } else {
     visit.error("queue-overrun", {&qp}, "{} adds {} to {} outstanding {} on {}, which has room for {}",
                 visit.call.op, added, queue.size(), what, qp, queue.capacity);

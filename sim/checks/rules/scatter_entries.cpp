@@ -10,15 +10,16 @@ namespace {
 [[gnu::cold]] void report_key(Visit& visit, const Object& pd, std::uint32_t lkey) {
   Object& queue = visit.subject();
   // A failed QP flushes its requests without reading them, and drain markers rely on that.
-  if (pd.owner == Owner::unknown || (queue.ref.kind == ObjectKind::qp && queue.as<QueuePair>().failed)) return;
+  if (pd.owner == Owner::unknown || (queue.ref.kind == ObjectKind::qp && queue.as<QueuePair>().failed))
+    return;
   const Object* mr = visit.books.ledger.any_region(pd, lkey);
   if (mr == nullptr) {
     // In somebody's program, the MR may come from a function that is not intercepted.
     visit.report(visit.books.latent(), "bad-sge", {&queue, &pd}, "{} on {} has an lkey that no MR of {} has",
                  visit.call.op, queue, pd);
   } else if (mr->dead()) {
-    visit.error("bad-sge", {mr, &queue}, "{} on {} has the lkey of {}, which {} deregistered at {}", visit.call.op,
-                queue, *mr, visit.books.who(mr->destroyed.task), seconds(mr->destroyed.time));
+    visit.error("bad-sge", {mr, &queue}, "{} on {} has the lkey of {}, which {} deregistered at {}",
+                visit.call.op, queue, *mr, visit.books.who(mr->destroyed.task), seconds(mr->destroyed.time));
   } else {
     visit.error("bad-sge", {mr, &queue}, "{} on {} has the lkey of {}, which is not in the queue's {}",
                 visit.call.op, queue, *mr, pd);
@@ -38,8 +39,9 @@ void check_entries(Visit& visit, const ibv_sge* entries, int count, bool written
     const std::uint64_t offset = entry.addr - region.start;
     if (offset > region.length || entry.length > region.length - offset) {
       // No offset in the message: for a stray buffer it would differ from one process to the next.
-      visit.error("bad-sge", {mr, &queue}, "{} on {} has a buffer of {} bytes that is not within the {} of {}",
-                  visit.call.op, queue, entry.length, region.length, *mr);
+      visit.error("bad-sge", {mr, &queue},
+                  "{} on {} has a buffer of {} bytes that is not within the {} of {}", visit.call.op, queue,
+                  entry.length, region.length, *mr);
     } else if (written && (region.access & IBV_ACCESS_LOCAL_WRITE) == 0) {
       visit.error("bad-sge", {mr, &queue}, "{} on {} would write to {}, which lacks IBV_ACCESS_LOCAL_WRITE",
                   visit.call.op, queue, *mr);

@@ -18,7 +18,8 @@ void explain_unarmed(Books& books, std::vector<std::string>& lines) {
   for (const OpenCall& open : books.open_calls) {
     if (open.op != Op::ibv_get_cq_event) continue;
     const std::vector<Object*> cqs = books.ledger.children(*open.subject);
-    if (cqs.empty() || std::ranges::any_of(cqs, [](Object* cq) { return cq->as<CompletionQueue>().armed; })) continue;
+    if (cqs.empty() || std::ranges::any_of(cqs, [](Object* cq) { return cq->as<CompletionQueue>().armed; }))
+      continue;
     lines.push_back(fmt::format("{} waits in ibv_get_cq_event, but nobody has armed {} since its last event",
                                 books.who(open.task), list(cqs)));
   }
@@ -31,8 +32,8 @@ void explain_unflushed(Books& books, std::vector<std::string>& lines) {
     if (!state.peer_disconnected || state.disconnected || !state.qp) continue;
     const auto& qp = state.qp->as<QueuePair>();
     if (qp.failed || qp.sends.size() + qp.receives.size() == 0) continue;
-    lines.push_back(fmt::format("{} got DISCONNECTED, but {} will not flush until rdma_disconnect is called on it",
-                                *id, *state.qp));
+    lines.push_back(fmt::format(
+        "{} got DISCONNECTED, but {} will not flush until rdma_disconnect is called on it", *id, *state.qp));
   }
 }
 
@@ -44,7 +45,8 @@ void completed(Visit& visit, Object& qp, const ibv_wc& completion, const Request
 }  // namespace
 
 void stalls(Table& table) {
-  table.before({Op::ibv_req_notify_cq}, [](Visit& visit) { visit.subject().as<CompletionQueue>().armed = true; });
+  table.before({Op::ibv_req_notify_cq},
+               [](Visit& visit) { visit.subject().as<CompletionQueue>().armed = true; });
   table.after({Op::ibv_get_cq_event}, cq_event_fetched);
   table.on_completion.push_back(completed);
   table.on_hang.push_back(explain_unarmed);
