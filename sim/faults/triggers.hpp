@@ -1,0 +1,78 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <memory>
+#include <vector>
+
+#include "sim/faults/catalogue.hpp"
+#include "sim/faults/fault.hpp"
+
+namespace verbstorm::faults {
+
+struct ArmedFault {
+  Fault fault;
+  std::size_t index = 0;  // In order of arming.
+  bool armed = true;
+  std::uint64_t matches = 0;
+  std::size_t times_fired = 0;
+};
+
+// The armed faults of a run, and the count of what each has matched.
+class Triggers {
+ public:
+  explicit Triggers(std::uint32_t visits_per_point) : visits_per_point_(visits_per_point) {}
+
+  void arm(const Fault& fault);
+  void disarm_all();
+  [[nodiscard]] std::vector<Fault> unfired() const;
+  [[nodiscard]] const std::vector<Visit>& visits() const { return visits_; }
+
+  [[nodiscard]] bool watches(Point point) const { return watched_[slot(point)]; }
+
+  // Counts one passage for each fault whose trigger selects it and whose action `applies`, and returns
+  // those whose turn it is.
+  template <typename Applies>
+  std::vector<ArmedFault*> match(Point point, Label label, Applies applies) {
+    std::vector<ArmedFault*> due;
+    if (!watches(point)) return due;
+    for (const auto& armed : faults_) {
+      const Fault& fault = armed->fault;
+      if (!armed->armed || !fault.at.covers(point) || !selects({fault.side, fault.path}, label)) continue;
+      if (!applies(fault.action)) continue;
+      const std::uint64_t nth = ++armed->matches;
+      if (nth >= fault.nth.first && (nth <= fault.nth.last || fault.nth.last == Range::endless)) {
+        due.push_back(armed.get());
+      }
+    }
+    return due;
+  }
+
+  void visit(Point point, Label label) {
+    if (visits_per_point_ > 0) count_visit(point, label);
+  }
+
+ private:
+  struct Tally {
+    Label label;
+    std::uint32_t count = 0;
+  };
+
+  static constexpr std::size_t codes = 128;
+  static_assert(op_count <= codes);
+  static std::size_t slot(Point point) {
+    return static_cast<std::size_t>(point.kind) * codes + point.code % codes;
+  }
+  static bool selects(Label wanted, Label label) {
+    return (wanted.side == Side::none || wanted.side == label.side) && (wanted.path < 0 || wanted.path == label.path);
+  }
+  void count_visit(Point point, Label label);
+
+  std::vector<std::unique_ptr<ArmedFault>> faults_;
+  std::array<bool, 4 * codes> watched_{};
+  std::uint32_t visits_per_point_;
+  std::vector<std::vector<Tally>> tallies_;  // By slot.
+  std::vector<Visit> visits_;
+};
+
+}  // namespace verbstorm::faults
