@@ -123,13 +123,13 @@ bool is_post(Point point) {
 }
 
 bool releases(Point point) {
-  return is_one_of(
-      point, {Op::ibv_free_device_list, Op::ibv_close_device, Op::ibv_ack_async_event, Op::ibv_dealloc_pd,
-              Op::ibv_dereg_mr, Op::ibv_destroy_comp_channel, Op::ibv_destroy_cq, Op::ibv_ack_cq_events,
-              Op::ibv_destroy_srq, Op::ibv_destroy_qp, Op::ibv_destroy_ah, Op::ibv_detach_mcast,
-              Op::ibv_dealloc_mw, Op::rdma_free_devices, Op::rdma_destroy_event_channel, Op::rdma_destroy_id,
-              Op::rdma_destroy_ep, Op::rdma_destroy_qp, Op::rdma_destroy_srq, Op::rdma_leave_multicast,
-              Op::rdma_ack_cm_event});
+  return is_one_of(point, {Op::ibv_free_device_list, Op::ibv_close_device,     Op::ibv_ack_async_event,
+                           Op::ibv_dealloc_pd,       Op::ibv_dereg_mr,         Op::ibv_destroy_comp_channel,
+                           Op::ibv_destroy_cq,       Op::ibv_ack_cq_events,    Op::ibv_destroy_srq,
+                           Op::ibv_destroy_qp,       Op::ibv_destroy_ah,       Op::ibv_detach_mcast,
+                           Op::ibv_dealloc_mw,       Op::rdma_free_devices,    Op::rdma_destroy_event_channel,
+                           Op::rdma_destroy_id,      Op::rdma_destroy_ep,      Op::rdma_destroy_qp,
+                           Op::rdma_destroy_srq,     Op::rdma_leave_multicast, Op::rdma_ack_cm_event});
 }
 
 std::span<const rdma_cm_event_type> event_replacements(Point point) {
@@ -169,19 +169,20 @@ std::span<const ibv_wc_status> status_replacements(Point point) {
                 IBV_WC_LOC_ACCESS_ERR>;
   }
   return list<IBV_WC_RETRY_EXC_ERR, IBV_WC_RNR_RETRY_EXC_ERR, IBV_WC_REM_ACCESS_ERR, IBV_WC_REM_OP_ERR,
-           IBV_WC_REM_INV_REQ_ERR, IBV_WC_WR_FLUSH_ERR, IBV_WC_LOC_LEN_ERR, IBV_WC_LOC_PROT_ERR,
-           IBV_WC_LOC_QP_OP_ERR, IBV_WC_MW_BIND_ERR, IBV_WC_BAD_RESP_ERR, IBV_WC_RESP_TIMEOUT_ERR,
-           IBV_WC_REM_ABORT_ERR, IBV_WC_FATAL_ERR, IBV_WC_GENERAL_ERR, IBV_WC_LOC_ACCESS_ERR>;
+              IBV_WC_REM_INV_REQ_ERR, IBV_WC_WR_FLUSH_ERR, IBV_WC_LOC_LEN_ERR, IBV_WC_LOC_PROT_ERR,
+              IBV_WC_LOC_QP_OP_ERR, IBV_WC_MW_BIND_ERR, IBV_WC_BAD_RESP_ERR, IBV_WC_RESP_TIMEOUT_ERR,
+              IBV_WC_REM_ABORT_ERR, IBV_WC_FATAL_ERR, IBV_WC_GENERAL_ERR, IBV_WC_LOC_ACCESS_ERR>;
 }
 
 bool can_raise(Point point) {
   if (point.kind == Point::Kind::event || point.kind == Point::Kind::completion) return true;
-  return is_one_of(point, {Op::ibv_create_qp, Op::ibv_create_qp_ex, Op::ibv_modify_qp, Op::ibv_query_qp,
-                           Op::ibv_post_send, Op::ibv_post_recv, Op::ibv_bind_mw, Op::ibv_wr_complete,
-                           Op::rdma_bind_addr, Op::rdma_resolve_addr, Op::rdma_resolve_route,
-                           Op::rdma_create_qp, Op::rdma_create_qp_ex, Op::rdma_connect, Op::rdma_establish,
-                           Op::rdma_listen, Op::rdma_accept, Op::rdma_reject, Op::rdma_notify,
-                           Op::rdma_disconnect, Op::rdma_join_multicast});
+  return is_one_of(
+      point, {Op::ibv_create_qp,      Op::ibv_create_qp_ex,  Op::ibv_modify_qp,      Op::ibv_query_qp,
+              Op::ibv_post_send,      Op::ibv_post_recv,     Op::ibv_bind_mw,        Op::ibv_wr_complete,
+              Op::rdma_bind_addr,     Op::rdma_resolve_addr, Op::rdma_resolve_route, Op::rdma_create_qp,
+              Op::rdma_create_qp_ex,  Op::rdma_connect,      Op::rdma_establish,     Op::rdma_listen,
+              Op::rdma_accept,        Op::rdma_reject,       Op::rdma_notify,        Op::rdma_disconnect,
+              Op::rdma_join_multicast});
 }
 
 std::span<const rdma_cm_event_type> raisable_cm_events() {

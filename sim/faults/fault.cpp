@@ -73,8 +73,9 @@ struct Validator {
 
   [[noreturn]] void refuse_become(std::string_view wanted) const {
     if (!is_delivery(at)) {
-      throw BadFault("become", fmt::format("{} is not an event or a completion, so it cannot become {}; use fail",
-                                           name(at), wanted));
+      throw BadFault("become",
+                     fmt::format("{} is not an event or a completion, so it cannot become {}; use fail",
+                                 name(at), wanted));
     }
     const std::string possible = names_of(event_replacements(at)) + names_of(status_replacements(at));
     throw BadFault("become", fmt::format("no transport gives {} in place of {}; it can become {}", wanted,
@@ -87,9 +88,10 @@ struct Validator {
   }
   void require_connection() const {
     if (can_raise(at)) return;
-    throw BadFault("raise", fmt::format("{} leaves no id or QP to raise anything on; use a CM event, completion "
-                                        "or a call such as ibv_post_send",
-                                        name(at)));
+    throw BadFault("raise",
+                   fmt::format("{} leaves no id or QP to raise anything on; use a CM event, completion "
+                               "or a call such as ibv_post_send",
+                               name(at)));
   }
 };
 

@@ -12,26 +12,41 @@ using namespace std::string_view_literals;
 
 // Each in the order of its enumeration, which is part of rdma-core's ABI.
 constexpr std::array cm_events = {
-    "ADDR_RESOLVED"sv,    "ADDR_ERROR"sv,      "ROUTE_RESOLVED"sv, "ROUTE_ERROR"sv,  "CONNECT_REQUEST"sv,
-    "CONNECT_RESPONSE"sv, "CONNECT_ERROR"sv,   "UNREACHABLE"sv,    "REJECTED"sv,     "ESTABLISHED"sv,
-    "DISCONNECTED"sv,     "DEVICE_REMOVAL"sv,  "MULTICAST_JOIN"sv, "MULTICAST_ERROR"sv,
-    "ADDR_CHANGE"sv,      "TIMEWAIT_EXIT"sv};
+    "ADDR_RESOLVED"sv,   "ADDR_ERROR"sv,       "ROUTE_RESOLVED"sv, "ROUTE_ERROR"sv,
+    "CONNECT_REQUEST"sv, "CONNECT_RESPONSE"sv, "CONNECT_ERROR"sv,  "UNREACHABLE"sv,
+    "REJECTED"sv,        "ESTABLISHED"sv,      "DISCONNECTED"sv,   "DEVICE_REMOVAL"sv,
+    "MULTICAST_JOIN"sv,  "MULTICAST_ERROR"sv,  "ADDR_CHANGE"sv,    "TIMEWAIT_EXIT"sv};
 static_assert(cm_events[RDMA_CM_EVENT_TIMEWAIT_EXIT] == "TIMEWAIT_EXIT");
 
 constexpr std::array statuses = {
-    "SUCCESS"sv,          "LOC_LEN_ERR"sv,        "LOC_QP_OP_ERR"sv,     "LOC_EEC_OP_ERR"sv,
-    "LOC_PROT_ERR"sv,     "WR_FLUSH_ERR"sv,       "MW_BIND_ERR"sv,       "BAD_RESP_ERR"sv,
-    "LOC_ACCESS_ERR"sv,   "REM_INV_REQ_ERR"sv,    "REM_ACCESS_ERR"sv,    "REM_OP_ERR"sv,
-    "RETRY_EXC_ERR"sv,    "RNR_RETRY_EXC_ERR"sv,  "LOC_RDD_VIOL_ERR"sv,  "REM_INV_RD_REQ_ERR"sv,
-    "REM_ABORT_ERR"sv,    "INV_EECN_ERR"sv,       "INV_EEC_STATE_ERR"sv, "FATAL_ERR"sv,
+    "SUCCESS"sv,          "LOC_LEN_ERR"sv,       "LOC_QP_OP_ERR"sv,     "LOC_EEC_OP_ERR"sv,
+    "LOC_PROT_ERR"sv,     "WR_FLUSH_ERR"sv,      "MW_BIND_ERR"sv,       "BAD_RESP_ERR"sv,
+    "LOC_ACCESS_ERR"sv,   "REM_INV_REQ_ERR"sv,   "REM_ACCESS_ERR"sv,    "REM_OP_ERR"sv,
+    "RETRY_EXC_ERR"sv,    "RNR_RETRY_EXC_ERR"sv, "LOC_RDD_VIOL_ERR"sv,  "REM_INV_RD_REQ_ERR"sv,
+    "REM_ABORT_ERR"sv,    "INV_EECN_ERR"sv,      "INV_EEC_STATE_ERR"sv, "FATAL_ERR"sv,
     "RESP_TIMEOUT_ERR"sv, "GENERAL_ERR"sv};
 static_assert(statuses[IBV_WC_GENERAL_ERR] == "GENERAL_ERR");
 
-constexpr std::array async_events = {
-    "CQ_ERR"sv,     "QP_FATAL"sv,          "QP_REQ_ERR"sv,          "QP_ACCESS_ERR"sv,     "COMM_EST"sv,
-    "SQ_DRAINED"sv, "PATH_MIG"sv,          "PATH_MIG_ERR"sv,        "DEVICE_FATAL"sv,      "PORT_ACTIVE"sv,
-    "PORT_ERR"sv,   "LID_CHANGE"sv,        "PKEY_CHANGE"sv,         "SM_CHANGE"sv,         "SRQ_ERR"sv,
-    "SRQ_LIMIT_REACHED"sv, "QP_LAST_WQE_REACHED"sv, "CLIENT_REREGISTER"sv, "GID_CHANGE"sv, "WQ_FATAL"sv};
+constexpr std::array async_events = {"CQ_ERR"sv,
+                                     "QP_FATAL"sv,
+                                     "QP_REQ_ERR"sv,
+                                     "QP_ACCESS_ERR"sv,
+                                     "COMM_EST"sv,
+                                     "SQ_DRAINED"sv,
+                                     "PATH_MIG"sv,
+                                     "PATH_MIG_ERR"sv,
+                                     "DEVICE_FATAL"sv,
+                                     "PORT_ACTIVE"sv,
+                                     "PORT_ERR"sv,
+                                     "LID_CHANGE"sv,
+                                     "PKEY_CHANGE"sv,
+                                     "SM_CHANGE"sv,
+                                     "SRQ_ERR"sv,
+                                     "SRQ_LIMIT_REACHED"sv,
+                                     "QP_LAST_WQE_REACHED"sv,
+                                     "CLIENT_REREGISTER"sv,
+                                     "GID_CHANGE"sv,
+                                     "WQ_FATAL"sv};
 static_assert(async_events[IBV_EVENT_WQ_FATAL] == "WQ_FATAL");
 
 constexpr std::array queues = {"completion"sv, "send_completion"sv, "receive_completion"sv};

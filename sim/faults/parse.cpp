@@ -14,12 +14,11 @@ namespace {
 
 using namespace std::string_view_literals;
 
-constexpr std::array action_keys = {"fail"sv, "become"sv, "delay"sv, "delay_after"sv, "hold.until"sv,
-                                    "drop"sv, "raise"sv};
-constexpr std::array known_keys = {"at"sv,    "side"sv,   "path"sv,       "process"sv,    "nth"sv,
-                                   "fail"sv,  "posted"sv, "become"sv,     "status"sv,     "delay"sv,
-                                   "delay_after"sv,       "hold.until"sv, "hold.limit"sv, "drop"sv,
-                                   "raise"sv};
+constexpr std::array action_keys = {"fail"sv,       "become"sv, "delay"sv, "delay_after"sv,
+                                    "hold.until"sv, "drop"sv,   "raise"sv};
+constexpr std::array known_keys = {"at"sv,          "side"sv,       "path"sv,       "process"sv, "nth"sv,
+                                   "fail"sv,        "posted"sv,     "become"sv,     "status"sv,  "delay"sv,
+                                   "delay_after"sv, "hold.until"sv, "hold.limit"sv, "drop"sv,    "raise"sv};
 constexpr std::string_view the_actions = "fail, become, delay, delay_after, hold, drop or raise";
 
 std::string_view trim(std::string_view text) {
@@ -49,7 +48,8 @@ std::string_view without_prefix(std::string_view word) {
 Point parse_point(std::string_view word) {
   if (const auto point = find_point(word)) return *point;
   if (find_async_event(word)) {
-    throw BadInput(fmt::format("{} is an asynchronous event, which is no fault point; to cause one, use raise", word));
+    throw BadInput(
+        fmt::format("{} is an asynchronous event, which is no fault point; to cause one, use raise", word));
   }
   std::vector<std::string_view> names;
   add_names(names, all_points());
@@ -106,12 +106,18 @@ Action parse_raise(std::string_view word) {
   throw unknown("event", without_prefix(word), names, fmt::format("raise takes {}", fmt::join(names, ", ")));
 }
 
+Action parse_hold(std::string_view until) {
+  Hold hold{};
+  hold.until = parse_point(until);
+  return hold;
+}
+
 Action parse_action(std::string_view key, std::string_view value, Point at) {
   if (key == "fail") return Fail{parse_errno(value)};
   if (key == "become") return parse_become(value, at);
   if (key == "delay") return Delay{parse_duration(value)};
   if (key == "delay_after") return DelayAfter{parse_duration(value)};
-  if (key == "hold.until") return Hold{parse_point(value)};
+  if (key == "hold.until") return parse_hold(value);
   if (key == "raise") return parse_raise(value);
   if (!parse_switch(value)) throw BadInput("drop can only be true; to keep the event, remove the fault");
   return Drop{};
@@ -174,7 +180,8 @@ class Reader {
     if (const auto* known = std::ranges::find(known_keys, given); known != known_keys.end()) return *known;
     std::vector<std::string_view> candidates(known_keys.begin(), known_keys.end());
     candidates.emplace_back("hold");
-    const std::string all = fmt::format("a fault has at, side, path, process, nth and one of {}", the_actions);
+    const std::string all =
+        fmt::format("a fault has at, side, path, process, nth and one of {}", the_actions);
     throw BadFault(given, unknown("key", given, candidates, all).what());
   }
 
@@ -201,9 +208,10 @@ void read_details(const Reader& reader, Fault& fault) {
   });
   reader.read("status", [&](auto value) {
     auto* raise = std::get_if<RaiseEvent>(&fault.action);
-    auto& status = raise != nullptr
-                       ? raise->status
-                       : action_as<BecomeEvent>(fault, "status goes with become or raise of a CM event").status;
+    auto& status =
+        raise != nullptr
+            ? raise->status
+            : action_as<BecomeEvent>(fault, "status goes with become or raise of a CM event").status;
     status = parse_status(value);
   });
 }

@@ -64,7 +64,8 @@ class Triggers {
     return static_cast<std::size_t>(point.kind) * codes + point.code % codes;
   }
   static bool selects(Label wanted, Label label) {
-    return (wanted.side == Side::none || wanted.side == label.side) && (wanted.path < 0 || wanted.path == label.path);
+    return (wanted.side == Side::none || wanted.side == label.side) &&
+           (wanted.path < 0 || wanted.path == label.path);
   }
   void count_visit(Point point, Label label);
 

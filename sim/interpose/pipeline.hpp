@@ -27,6 +27,18 @@ struct Options {
   bool armed_at_start = false;
 };
 
+// Told what the program really did and saw, with the environment's lock held. The label is that of the
+// object concerned. Calls that librdmacm makes to itself are left out.
+class Watcher {
+ public:
+  virtual ~Watcher() = default;
+  virtual void calling(Op /*op*/, Label /*label*/) {}
+  virtual void returned(Op /*op*/, Label /*label*/, int /*error*/) {}
+  // A CM event or a completion, as the program got it. `ok` says that its status is 0.
+  virtual void delivered(faults::Point /*point*/, Label /*label*/, bool /*ok*/) {}
+  virtual void fired(const faults::Fault& /*fault*/, Label /*label*/) {}
+};
+
 class Engine;
 
 // While it lives, every rdma-core call in the process passes through faults and checks to the provider.
@@ -54,6 +66,8 @@ class Pipeline {
 
   // In order. See Options::visits_per_point, and faults::sweep_faults().
   std::vector<faults::Visit> reached();
+
+  void watch(Watcher* watcher);  // Null stops it.
 
   // Using it needs the environment's lock.
   checks::Checker& checker();

@@ -1,0 +1,49 @@
+#pragma once
+
+#include "sim/core/call.hpp"
+
+namespace verbstorm::interpose {
+
+// A call, with the means to make it and to answer it whatever its signature.
+struct Invocation : Call {
+  // Calls the provider, without the environment's lock, and sets the result and `error`.
+  void (*provide)(Invocation&) = nullptr;
+  // Sets the result and `error` in the function's own convention. 0 is a success with nothing to return.
+  void (*answer)(Invocation&, int error) = nullptr;
+  void (*target)() = nullptr;  // The provider's function.
+  void* storage = nullptr;     // What `returned` will point at.
+  // The first argument, if it is one of these.
+  rdma_cm_id* id = nullptr;
+  ibv_qp* qp = nullptr;
+
+  template <Op which>
+  typename Signature<which>::Result& result_slot() {
+    return *static_cast<typename Signature<which>::Result*>(storage);
+  }
+  // The arguments belong to the hook, so the pipeline may replace one for the provider's benefit.
+  template <Op which>
+  typename Signature<which>::Arguments& mutable_args() {
+    return const_cast<typename Signature<which>::Arguments&>(args<which>());
+  }
+};
+
+// Sends the call through the installed pipeline. False if there is none, or it is not to see this call.
+bool intercept(Invocation& call);
+// The installed pipeline's provider, or else the real one.
+const Provider& current_provider();
+
+// Makes the inline functions that jump through this object's table come to intercept() first. Doing it
+// twice is harmless.
+void hook_tables(ibv_context* context);
+void hook_tables(ibv_cq_ex* cq);
+void hook_tables(ibv_qp_ex* qp);
+// These go past the hooks.
+bool post_unseen(ibv_qp* qp, ibv_send_wr* request);
+void abort_unseen(ibv_qp_ex* qp);
+
+// Called before each exported function, if set. The preload library starts its pipeline from here.
+extern void (*before_any_call)();
+// In a forked child, whose copy of the pipeline has lost its threads and may be locked for ever.
+void forget_pipeline_after_fork();
+
+}  // namespace verbstorm::interpose
