@@ -1,1 +1,1 @@
-verbstorm_library(verbstorm_fuzz LINK verbstorm_scenario rapidcheck)
+verbstorm_library(verbstorm_fuzz LINK verbstorm_run rapidcheck)

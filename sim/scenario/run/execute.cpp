@@ -1,0 +1,148 @@
+#include "sim/scenario/run/execute.hpp"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <mutex>
+
+#include "sim/core/thread_environment.hpp"
+#include "sim/fabric/fabric.hpp"
+#include "sim/host/network.hpp"
+#include "sim/interpose/pipeline.hpp"
+#include "sim/scenario/run/fiber_runtime.hpp"
+#include "sim/scenario/run/hang.hpp"
+#include "sim/scenario/run/heap_watch.hpp"
+#include "sim/scenario/run/thread_runtime.hpp"
+
+namespace verbstorm::run {
+namespace {
+
+using namespace std::chrono_literals;
+using scenario::Scenario;
+
+// Enough for any story, and a bound on the trace of a long transfer.
+constexpr std::size_t data_lines_in_a_row = 400;
+// A real machine may be emulated, sanitized and busy.
+constexpr Duration real_slack = 30s;
+
+// What both kinds of backend have between the provider and the stack.
+class Rig {
+ public:
+  Rig(Environment& environment, const Provider& provider, Network& network, const Options& options,
+      Witness& witness, bool tracing)
+      : witness_(witness),
+        recorder_(environment, witness, tracing),
+        pipeline_(environment, recorder_, provider,
+                  {.visits_per_point = options.visits_per_point, .data_lines = data_lines_in_a_row}),
+        heap_(environment.threaded(), tracing),
+        stage{environment, recorder_, pipeline_, network, options.backend} {
+    witness.recorder = &recorder_;
+  }
+  Rig(const Rig&) = delete;
+  Rig& operator=(const Rig&) = delete;
+  ~Rig() { witness_.recorder = nullptr; }
+
+  HeapWatch& heap() { return heap_; }
+
+  Summary finish() {
+    for (const faults::Visit& visit : pipeline_.reached()) witness_.on_visit(visit);
+    const std::lock_guard guard(stage.environment);
+    pipeline_.checker().finish();
+    if (std::optional<Finding> leak = heap_.leaks()) recorder_.report(std::move(*leak));
+    return {recorder_.hash(), heap_.peak()};
+  }
+
+ private:
+  Witness& witness_;
+  Recorder recorder_;
+  interpose::Pipeline pipeline_;
+  HeapWatch heap_;
+
+ public:
+  scenario::Stage stage;
+};
+
+std::unique_ptr<sched::Strategy> strategy_for(const Options& options, Witness& witness) {
+  const Schedule& schedule = options.schedule;
+  std::unique_ptr<sched::Strategy> strategy;
+  if (schedule.choices) {
+    const auto refuse = [](const std::string& why) { throw RigBroke("the replay diverged " + why); };
+    strategy = sched::replaying(*schedule.choices, schedule.exact ? refuse : sched::Diverged());
+  } else {
+    strategy = sched::make_strategy(schedule.strategy, options.seed);
+    if (schedule.pauses) strategy = sched::with_pauses(std::move(strategy), options.seed);
+  }
+  if (!options.record_choices) return strategy;
+  return sched::recording(std::move(strategy), [&](const sched::Choice& choice) { witness.on_choice(choice); });
+}
+
+Summary simulate(const Scenario& scenario, const Options& options, Witness& witness, bool tracing) {
+  if (tracing) witness.on_device("sim-" + options.profile);
+  const auto strategy = strategy_for(options, witness);
+  sched::FiberEnvironment environment(*strategy, options.seed);
+  const NetworkShape shape = network_shape(scenario);
+  Fabric fabric(environment, profile_named(options.profile), shape);
+  Rig rig(environment, Fabric::provider(), fabric.network(), options, witness, tracing);
+  const FiberRuntime runtime(environment, rig.stage, rig.heap(), shape.paths);
+
+  const sched::Ending ending =
+      environment.scheduler().run("scenario", [&] { play(scenario, rig.stage); }, duration_bound(scenario));
+  if (std::optional<Finding> hang = explain_ending(ending, environment, rig.stage)) {
+    rig.stage.recorder.report(std::move(*hang));
+  }
+  return rig.finish();
+}
+
+std::string device_names(Network& network, const NetworkShape& shape) {
+  std::vector<std::string> names;
+  for (int link = 0; link < shape.links; ++link) {
+    for (const Side side : {Side::client, Side::server}) names.push_back(network.device({link, side}));
+  }
+  return fmt::format("{}", fmt::join(names, ","));
+}
+
+// Fires once `limit` has passed, injected delay aside.
+void watch_for_hang(scenario::Stage& stage, ThreadRuntime& runtime, Duration limit, TimerId& timer) {
+  Environment& environment = stage.environment;
+  const Time due = limit + environment.injected_delay();
+  if (environment.now() < due) {
+    timer = environment.call_at(due + 1s, [&, limit] { watch_for_hang(stage, runtime, limit, timer); });
+    return;
+  }
+  stage.recorder.report(explain_overdue(runtime.describe_waits(), stage));
+}
+
+Summary run_on_devices(const Scenario& scenario, const Options& options, Witness& witness, bool tracing) {
+  const NetworkShape shape = network_shape(scenario);
+  const std::unique_ptr<Network> network = host::make_network(options.backend, shape);
+  witness.on_device(device_names(*network, shape));
+  ThreadEnvironment environment(options.seed);
+  Rig rig(environment, interpose::real_provider(), *network, options, witness, tracing);
+  ThreadRuntime runtime(environment, rig.stage, rig.heap(), shape.paths, options.schedule.pauses);
+
+  TimerId watchdog = 0;
+  {
+    const std::lock_guard guard(environment);
+    watch_for_hang(rig.stage, runtime, duration_bound(scenario) + real_slack, watchdog);
+  }
+  runtime.run_as_task("scenario", [&] { play(scenario, rig.stage); });
+  {
+    const std::lock_guard guard(environment);
+    environment.cancel(watchdog);
+  }
+  return rig.finish();
+}
+
+}  // namespace
+
+Summary execute(const Scenario& scenario, const Options& options, Witness& witness, bool tracing) {
+  return (options.backend == "sim" ? simulate : run_on_devices)(scenario, options, witness, tracing);
+}
+
+Duration wall_clock_limit(const Scenario& scenario, const Options& options) {
+  // In the simulator the scheduler catches every hang but a loop with no scheduling point in it.
+  const Duration bound = duration_bound(scenario);
+  return options.backend == "sim" ? 60s + bound / 100 : 2 * bound + 10 * real_slack;
+}
+
+}  // namespace verbstorm::run

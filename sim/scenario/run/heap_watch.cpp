@@ -1,0 +1,227 @@
+#include "sim/scenario/run/heap_watch.hpp"
+
+#include <fmt/core.h>
+#include <link.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <mutex>
+#include <new>
+#include <span>
+#include <utility>
+
+#include "rtrs/runtime/runtime.hpp"
+#include "sim/sched/sanitizers.hpp"
+
+namespace verbstorm::run {
+namespace {
+
+struct Block {
+  void* address;
+  std::size_t size;
+  std::uint64_t serial;
+  RawStack* stack;
+};
+
+// Open addressing on malloc's memory, since it is used from inside operator new and operator delete.
+class BlockTable {
+ public:
+  void insert(const Block& block) {
+    if (2 * (size_ + 1) > capacity_) grow();
+    slots_[probe(block.address)] = block;
+    ++size_;
+  }
+
+  void erase(const void* address) {
+    if (size_ == 0) return;
+    std::size_t hole = probe(address);
+    if (slots_[hole].address == nullptr) return;
+    std::free(slots_[hole].stack);
+    --size_;
+    // Pulls back each later entry that the hole would cut off from its home.
+    for (std::size_t at = wrap(hole + 1); slots_[at].address != nullptr; at = wrap(at + 1)) {
+      if (wrap(at - home(slots_[at].address)) >= wrap(at - hole)) slots_[std::exchange(hole, at)] = slots_[at];
+    }
+    slots_[hole] = {};
+  }
+
+  void clear() {
+    for (std::size_t at = 0; size_ > 0; at = wrap(at + 1)) {
+      if (slots_[at].address != nullptr) erase(slots_[at].address);
+    }
+  }
+
+  [[nodiscard]] std::size_t size() const { return size_; }
+  [[nodiscard]] std::span<const Block> slots() const { return {slots_, capacity_}; }
+
+ private:
+  [[nodiscard]] std::size_t wrap(std::size_t index) const { return index & (capacity_ - 1); }
+  [[nodiscard]] std::size_t home(const void* address) const {
+    return wrap(reinterpret_cast<std::uintptr_t>(address) * 0x9e3779b97f4a7c15U >> 32);
+  }
+  [[nodiscard]] std::size_t probe(const void* address) const {
+    std::size_t at = home(address);
+    while (slots_[at].address != nullptr && slots_[at].address != address) at = wrap(at + 1);
+    return at;
+  }
+  void grow() {
+    const std::span<Block> old(slots_, capacity_);
+    capacity_ = std::max<std::size_t>(512, 2 * capacity_);
+    slots_ = static_cast<Block*>(std::calloc(capacity_, sizeof(Block)));
+    if (slots_ == nullptr) std::abort();
+    for (const Block& block : old) {
+      if (block.address != nullptr) slots_[probe(block.address)] = block;
+    }
+    std::free(old.data());
+  }
+
+  Block* slots_ = nullptr;
+  std::size_t capacity_ = 0;
+  std::size_t size_ = 0;
+};
+
+struct CodeRange {
+  std::uintptr_t begin = 0;
+  std::uintptr_t size = 0;
+  bool holds(const void* address) const { return reinterpret_cast<std::uintptr_t>(address) - begin < size; }
+};
+
+CodeRange library_code() {
+  const auto visit = [](dl_phdr_info* module, std::size_t /*size*/, void* result) {
+    for (const auto& segment : std::span(module->dlpi_phdr, module->dlpi_phnum)) {
+      const CodeRange range{module->dlpi_addr + segment.p_vaddr, segment.p_memsz};
+      if (segment.p_type == PT_LOAD && range.holds(reinterpret_cast<void*>(&rtrs::rt::set_runtime))) {
+        *static_cast<CodeRange*>(result) = range;
+      }
+    }
+    return 0;
+  };
+  CodeRange range;
+  ::dl_iterate_phdr(visit, &range);
+  return range;
+}
+
+struct Watch {
+  std::atomic<bool> on{false};
+  bool threaded = false;
+  bool keep_stacks = false;
+  CodeRange library;
+  std::atomic_flag busy;
+  BlockTable blocks;
+  std::uint64_t serial = 0;
+  std::size_t peak = 0;
+
+  // Under ThreadSanitizer it is relaxed, so as not to order the threads of the program.
+  void lock() {
+    sched::tsan::begin_ignoring();
+    while (threaded && busy.test_and_set(sched::tsan::enabled ? std::memory_order_relaxed : std::memory_order_acquire)) {
+      ::sched_yield();
+    }
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+  }
+  void unlock() {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    if (threaded) busy.clear(sched::tsan::enabled ? std::memory_order_relaxed : std::memory_order_release);
+    sched::tsan::end_ignoring();
+  }
+};
+constinit Watch watch;
+
+void remember(void* address, std::size_t size, const void* caller) {
+  RawStack* stack = nullptr;
+  if (watch.keep_stacks) {
+    const sched::tsan::Unobserved unobserved;
+    stack = static_cast<RawStack*>(std::malloc(sizeof(RawStack)));
+    if (stack != nullptr) *stack = capture_stack(caller);
+  }
+  const std::lock_guard guard(watch);
+  watch.blocks.insert({address, size, ++watch.serial, stack});
+  watch.peak = std::max(watch.peak, watch.blocks.size());
+}
+
+void forget(void* address) {
+  if (!watch.on.load(std::memory_order_relaxed) || address == nullptr) return;
+  const std::lock_guard guard(watch);
+  watch.blocks.erase(address);
+}
+
+void* take(std::size_t size, const void* caller) noexcept {
+  void* address = std::malloc(std::max<std::size_t>(size, 1));
+  if (watch.on.load(std::memory_order_relaxed) && watch.library.holds(caller) && address != nullptr) {
+    remember(address, size, caller);
+  }
+  return address;
+}
+
+void* take_or_throw(std::size_t size, const void* caller) {
+  void* address = take(size, caller);
+  if (address == nullptr) throw std::bad_alloc();
+  return address;
+}
+
+void give_back(void* address) noexcept {
+  forget(address);
+  std::free(address);
+}
+
+}  // namespace
+
+HeapWatch::HeapWatch(bool threaded, bool keep_stacks) {
+  if (watch.library.size == 0) watch.library = library_code();
+  watch.threaded = threaded;
+  watch.keep_stacks = keep_stacks;
+  watch.peak = 0;
+  watch.on = true;
+}
+
+HeapWatch::~HeapWatch() {
+  watch.on = false;
+  const std::lock_guard guard(watch);
+  watch.blocks.clear();
+}
+
+void HeapWatch::add(void* block, std::size_t size) {
+  remember(block, size, nullptr);
+}
+
+void HeapWatch::remove(void* block) {
+  forget(block);
+}
+
+std::size_t HeapWatch::peak() const {
+  const std::lock_guard guard(watch);
+  return watch.peak;
+}
+
+std::optional<Finding> HeapWatch::leaks() const {
+  std::unique_lock guard(watch);
+  const std::size_t count = watch.blocks.size();
+  if (count == 0) return std::nullopt;
+  std::size_t bytes = 0;
+  Block oldest{.serial = UINT64_MAX};
+  for (const Block& block : watch.blocks.slots()) {
+    bytes += block.size;
+    if (block.address != nullptr && block.serial < oldest.serial) oldest = block;
+  }
+  guard.unlock();
+  Finding finding{"heap-leak", fmt::format("the stack never freed {} bytes, in {} of its blocks", bytes, count)};
+  if (oldest.stack != nullptr) finding.stacks.push_back({"the first was made at", symbolise(*oldest.stack)});
+  return finding;
+}
+
+}  // namespace verbstorm::run
+
+using verbstorm::run::give_back;
+using verbstorm::run::take;
+using verbstorm::run::take_or_throw;
+
+void* operator new(std::size_t size) { return take_or_throw(size, __builtin_return_address(0)); }
+void* operator new[](std::size_t size) { return take_or_throw(size, __builtin_return_address(0)); }
+void* operator new(std::size_t size, const std::nothrow_t& /*tag*/) noexcept { return take(size, __builtin_return_address(0)); }
+void* operator new[](std::size_t size, const std::nothrow_t& /*tag*/) noexcept { return take(size, __builtin_return_address(0)); }
+void operator delete(void* address) noexcept { give_back(address); }
+void operator delete[](void* address) noexcept { give_back(address); }
+void operator delete(void* address, std::size_t /*size*/) noexcept { give_back(address); }
+void operator delete[](void* address, std::size_t /*size*/) noexcept { give_back(address); }

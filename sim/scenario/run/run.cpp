@@ -1,0 +1,170 @@
+#include "sim/scenario/run/run.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+
+#include "sim/core/file_journal.hpp"
+#include "sim/host/kernel_log.hpp"
+#include "sim/scenario/run/crash.hpp"
+#include "sim/scenario/run/worker.hpp"
+
+namespace verbstorm::run {
+namespace {
+
+using scenario::Scenario;
+
+// The worker is a fork, so plain values cross as their bytes.
+template <typename Value>
+std::string_view bytes_of(const Value& value) {
+  static_assert(std::is_trivially_copyable_v<Value>);
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
+template <typename Value>
+Value from_bytes(std::string_view bytes) {
+  Value value{};
+  std::memcpy(static_cast<void*>(&value), bytes.data(), std::min(sizeof value, bytes.size()));
+  return value;
+}
+
+class Reporter final : public Witness {
+ public:
+  explicit Reporter(int descriptor) : file_(descriptor) {}
+
+  void add(const TraceLine& line) override { file_.add(line); }
+  void add(const Finding& finding) override {
+    file_.add(finding);
+    if (finding.severity == Severity::error) end({.trace_hash = recorder->hash()});
+  }
+  void fault_fired(std::size_t fault) override { file_.fault_fired(fault); }
+  void on_device(const std::string& name) override { file_.add_fact("device", name); }
+  void on_choice(const sched::Choice& choice) override { file_.add_fact("choice", bytes_of(choice)); }
+  void on_visit(const faults::Visit& visit) override { file_.add_fact("visit", bytes_of(visit)); }
+
+  void run(const Scenario& scenario, const Options& options) {
+    report_crashes_to(*this);
+    try {
+      end(execute(scenario, options, *this, true));
+    } catch (const Failure& failure) {
+      file_.add_fact(failure.status() == ExitStatus::cannot_run ? "skip" : "error", failure.what());
+      end({});
+    }
+  }
+
+ private:
+  [[noreturn]] void end(const Summary& summary) {
+    file_.add_fact("end", bytes_of(summary));
+    ::_exit(0);
+  }
+
+  FileJournal file_;
+};
+
+class Trap final : public Witness {
+  void add(const TraceLine& /*line*/) override {}
+  void add(const Finding& finding) override {
+    fmt::print(stderr, "verbstorm: {}: {}\n", finding.kind, finding.message);
+    if (finding.severity != Severity::error) return;
+    ::raise(SIGTRAP);
+    ::_exit(static_cast<int>(ExitStatus::finding));
+  }
+  void fault_fired(std::size_t /*fault*/) override {}
+};
+
+// Returns whether the worker got as far as saying that it had ended.
+bool read_outcome(JournalContents contents, Outcome& outcome) {
+  RunResult& result = outcome.result;
+  result.trace = std::move(contents.trace);
+  result.findings = std::move(contents.findings);
+  result.faults_fired = contents.faults_fired.size();
+  for (Finding& finding : result.findings) resolve_addresses(finding);
+  bool ended = false;
+  for (auto& [key, value] : contents.facts) {
+    if (key == "choice") {
+      outcome.choices.push_back(from_bytes<sched::Choice>(value));
+    } else if (key == "visit") {
+      outcome.visits.push_back(from_bytes<faults::Visit>(value));
+    } else if (key == "device") {
+      result.device = std::move(value);
+    } else if (key == "end") {
+      const auto summary = from_bytes<Summary>(value);
+      result.trace_hash = summary.trace_hash;
+      outcome.peak_heap_blocks = summary.peak_heap_blocks;
+      ended = true;
+    } else {
+      result.verdict = key == "skip" ? Verdict::skip : Verdict::error;
+      result.reason = std::move(value);
+    }
+  }
+  return ended;
+}
+
+// For what only the supervisor can see.
+void add_at_the_end(RunResult& result, Finding finding) {
+  finding.trace_position = result.trace.size();
+  if (!result.trace.empty()) finding.time = result.trace.back().time;
+  result.findings.push_back(std::move(finding));
+}
+
+void add_lines(std::vector<std::string>& lines, std::string_view text) {
+  constexpr std::size_t most_lines = 120;
+  for (std::size_t start = 0; start < text.size() && lines.size() < most_lines;) {
+    const std::size_t end = std::min(text.find('\n', start), text.size());
+    if (end > start) lines.emplace_back(text.substr(start, end - start));
+    start = end + 1;
+  }
+}
+
+void supervise(const Scenario& scenario, const Options& options, Outcome& outcome) {
+  const MemoryFile journal;
+  Worker worker([&] { Reporter(journal.descriptor()).run(scenario, options); });
+  const Duration limit = wall_clock_limit(scenario, options);
+  const bool in_time = worker.ends_within(limit);
+  const int status = worker.reap();
+  const std::string errors = worker.errors();
+
+  RunResult& result = outcome.result;
+  if (!read_outcome(read_journal(journal.contents()), outcome) && first_error(result) == nullptr) {
+    add_at_the_end(result, in_time ? explain_death(status, errors) : explain_silence());
+  }
+  // Among the worker's last words is the text of a failed assertion.
+  if (first_error(result) != nullptr) add_lines(result.findings.back().details, errors);
+}
+
+}  // namespace
+
+Outcome run_isolated(const Scenario& scenario, const Options& options) {
+  Outcome outcome{{.scenario = scenario.name, .backend = options.backend, .defect = options.defect, .seed = options.seed}};
+  RunResult& result = outcome.result;
+  if (std::optional<std::string> reason = why_skipped(scenario, options.backend, options.profile)) {
+    result.verdict = Verdict::skip;
+    result.reason = std::move(*reason);
+    return outcome;
+  }
+
+  std::optional<host::KernelLog> kernel_log;
+  if (options.backend != "sim") kernel_log.emplace();
+  const auto start = std::chrono::steady_clock::now();
+  supervise(scenario, options, outcome);
+  result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  if (auto complaint = kernel_log ? kernel_log->complaint() : std::nullopt) {
+    add_at_the_end(result, {.kind = "kernel-log", .message = complaint->headline, .details = complaint->lines});
+  }
+  if (first_error(result) != nullptr) result.verdict = Verdict::fail;
+  return outcome;
+}
+
+void run_under_debugger(const Scenario& scenario, const Options& options) {
+  Trap trap;
+  execute(scenario, options, trap, true);
+}
+
+const Finding* first_error(const RunResult& result) {
+  const auto found = std::ranges::find(result.findings, Severity::error, &Finding::severity);
+  return found != result.findings.end() ? &*found : nullptr;
+}
+
+}  // namespace verbstorm::run
