@@ -40,7 +40,8 @@ std::string describe(const rtrs::rt::Note& note, Label label) {
 
 BenchRuntime::BenchRuntime(scenario::Stage& stage, HeapWatch& heap, int paths, bool watches_atomics)
     : Runtime(watches_atomics), stage_(stage), heap_(heap) {
-  for (int path = 0; path < paths; ++path) servers_.push_back(parse(stage.network.address({path, Side::server})));
+  for (int path = 0; path < paths; ++path)
+    servers_.push_back(parse(stage.network.address({path, Side::server})));
   rtrs::rt::set_runtime(this);
 }
 

@@ -58,7 +58,7 @@ void report_crashes_to(Witness& witness) {
   alignas(16) static char spare[256 << 10];
   const stack_t alternate{.ss_sp = spare, .ss_flags = 0, .ss_size = sizeof spare};
   ::sigaltstack(&alternate, nullptr);
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_sigaction = on_signal;
   action.sa_flags = static_cast<int>(SA_SIGINFO | SA_ONSTACK | SA_RESETHAND | SA_NODEFER);
   for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) ::sigaction(signal, &action, nullptr);
@@ -69,7 +69,8 @@ void resolve_addresses(Finding& finding) {
     if (stack.frames.empty() || !stack.frames.front().module.empty()) continue;
     RawStack raw;
     for (const Frame& frame : stack.frames) {
-      if (raw.depth < raw.addresses.size()) raw.addresses[raw.depth++] = reinterpret_cast<void*>(frame.offset);
+      if (raw.depth < raw.addresses.size())
+        raw.addresses[raw.depth++] = reinterpret_cast<void*>(frame.offset);
     }
     stack.frames = symbolise(raw);
   }
@@ -112,7 +113,8 @@ void __asan_on_error() {
   ::alarm(10);
   Finding finding{"memory-error", __asan_get_report_description()};
   if (const std::size_t size = __asan_get_report_access_size(); size != 0) {
-    finding.message += fmt::format(": a {} of {} bytes", __asan_get_report_access_type() != 0 ? "write" : "read", size);
+    finding.message +=
+        fmt::format(": a {} of {} bytes", __asan_get_report_access_type() != 0 ? "write" : "read", size);
   }
   finding.stacks.push_back(bare("happened at", capture_stack(__asan_get_report_pc())));
   for (const auto& [title, fetch] : {std::pair{"the memory was freed at", &__asan_get_free_stack},
@@ -122,14 +124,15 @@ void __asan_on_error() {
     stack.depth = static_cast<std::uint8_t>(
         fetch(__asan_get_report_address(), stack.addresses.data(), stack.addresses.size(), &thread));
     // The sanitizer steps each return address back into its call, as symbolise() will.
-    for (void*& address : stack.addresses) address = reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(address) + 1);
+    for (void*& address : stack.addresses)
+      address = reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(address) + 1);
     if (stack.depth > 0) finding.stacks.push_back(bare(title, stack));
   }
   report(std::move(finding));
 }
 
-void __ubsan_get_current_report_data(const char** kind, const char** message, const char** file, unsigned* line,
-                                     unsigned* column, char** address);
+void __ubsan_get_current_report_data(const char** kind, const char** message, const char** file,
+                                     unsigned* line, unsigned* column, char** address);
 
 void __ubsan_on_report() {
   using namespace verbstorm;

@@ -73,7 +73,8 @@ std::unique_ptr<sched::Strategy> strategy_for(const Options& options, Witness& w
     if (schedule.pauses) strategy = sched::with_pauses(std::move(strategy), options.seed);
   }
   if (!options.record_choices) return strategy;
-  return sched::recording(std::move(strategy), [&](const sched::Choice& choice) { witness.on_choice(choice); });
+  return sched::recording(std::move(strategy),
+                          [&](const sched::Choice& choice) { witness.on_choice(choice); });
 }
 
 Summary simulate(const Scenario& scenario, const Options& options, Witness& witness, bool tracing) {

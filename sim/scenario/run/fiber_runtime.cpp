@@ -29,7 +29,8 @@ std::uint32_t last_id = 0;
 
 }  // namespace
 
-FiberRuntime::FiberRuntime(sched::FiberEnvironment& environment, scenario::Stage& stage, HeapWatch& heap, int paths)
+FiberRuntime::FiberRuntime(sched::FiberEnvironment& environment, scenario::Stage& stage, HeapWatch& heap,
+                           int paths)
     : BenchRuntime(stage, heap, paths, true),
       environment_(environment),
       scheduler_(environment.scheduler()),

@@ -66,7 +66,8 @@ std::optional<Finding> explain_ending(sched::Ending ending, sched::FiberEnvironm
   for (const Sleeper& sleeper : sleepers) {
     const std::vector<Frame> frames = symbolise(sleeper.stack);
     const Frame* place = culprit(frames);
-    finding.details.push_back(environment.describe(sleeper) + (place != nullptr ? " at " + location(*place) : ""));
+    finding.details.push_back(environment.describe(sleeper) +
+                              (place != nullptr ? " at " + location(*place) : ""));
     if (std::ranges::find(chain.links, &sleeper) == chain.links.end()) continue;
     finding.stacks.insert(&sleeper == &last ? finding.stacks.begin() : finding.stacks.end(),
                           {fmt::format("\"{}\" waits at", environment.task_name(sleeper.task)), frames});

@@ -42,7 +42,8 @@ class BlockTable {
     --size_;
     // Pulls back each later entry that the hole would cut off from its home.
     for (std::size_t at = wrap(hole + 1); slots_[at].address != nullptr; at = wrap(at + 1)) {
-      if (wrap(at - home(slots_[at].address)) >= wrap(at - hole)) slots_[std::exchange(hole, at)] = slots_[at];
+      if (wrap(at - home(slots_[at].address)) >= wrap(at - hole))
+        slots_[std::exchange(hole, at)] = slots_[at];
     }
     slots_[hole] = {};
   }
@@ -116,7 +117,8 @@ struct Watch {
   // Under ThreadSanitizer it is relaxed, so as not to order the threads of the program.
   void lock() {
     sched::tsan::begin_ignoring();
-    while (threaded && busy.test_and_set(sched::tsan::enabled ? std::memory_order_relaxed : std::memory_order_acquire)) {
+    while (threaded &&
+           busy.test_and_set(sched::tsan::enabled ? std::memory_order_relaxed : std::memory_order_acquire)) {
       ::sched_yield();
     }
     std::atomic_signal_fence(std::memory_order_seq_cst);
@@ -206,7 +208,8 @@ std::optional<Finding> HeapWatch::leaks() const {
     if (block.address != nullptr && block.serial < oldest.serial) oldest = block;
   }
   guard.unlock();
-  Finding finding{"heap-leak", fmt::format("the stack never freed {} bytes, in {} of its blocks", bytes, count)};
+  Finding finding{"heap-leak",
+                  fmt::format("the stack never freed {} bytes, in {} of its blocks", bytes, count)};
   if (oldest.stack != nullptr) finding.stacks.push_back({"the first was made at", symbolise(*oldest.stack)});
   return finding;
 }
@@ -217,11 +220,27 @@ using verbstorm::run::give_back;
 using verbstorm::run::take;
 using verbstorm::run::take_or_throw;
 
-void* operator new(std::size_t size) { return take_or_throw(size, __builtin_return_address(0)); }
-void* operator new[](std::size_t size) { return take_or_throw(size, __builtin_return_address(0)); }
-void* operator new(std::size_t size, const std::nothrow_t& /*tag*/) noexcept { return take(size, __builtin_return_address(0)); }
-void* operator new[](std::size_t size, const std::nothrow_t& /*tag*/) noexcept { return take(size, __builtin_return_address(0)); }
-void operator delete(void* address) noexcept { give_back(address); }
-void operator delete[](void* address) noexcept { give_back(address); }
-void operator delete(void* address, std::size_t /*size*/) noexcept { give_back(address); }
-void operator delete[](void* address, std::size_t /*size*/) noexcept { give_back(address); }
+void* operator new(std::size_t size) {
+  return take_or_throw(size, __builtin_return_address(0));
+}
+void* operator new[](std::size_t size) {
+  return take_or_throw(size, __builtin_return_address(0));
+}
+void* operator new(std::size_t size, const std::nothrow_t& /*tag*/) noexcept {
+  return take(size, __builtin_return_address(0));
+}
+void* operator new[](std::size_t size, const std::nothrow_t& /*tag*/) noexcept {
+  return take(size, __builtin_return_address(0));
+}
+void operator delete(void* address) noexcept {
+  give_back(address);
+}
+void operator delete[](void* address) noexcept {
+  give_back(address);
+}
+void operator delete(void* address, std::size_t /*size*/) noexcept {
+  give_back(address);
+}
+void operator delete[](void* address, std::size_t /*size*/) noexcept {
+  give_back(address);
+}

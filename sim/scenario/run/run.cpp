@@ -137,7 +137,10 @@ void supervise(const Scenario& scenario, const Options& options, Outcome& outcom
 }  // namespace
 
 Outcome run_isolated(const Scenario& scenario, const Options& options) {
-  Outcome outcome{{.scenario = scenario.name, .backend = options.backend, .defect = options.defect, .seed = options.seed}};
+  Outcome outcome{{.scenario = scenario.name,
+                   .backend = options.backend,
+                   .defect = options.defect,
+                   .seed = options.seed}};
   RunResult& result = outcome.result;
   if (std::optional<std::string> reason = why_skipped(scenario, options.backend, options.profile)) {
     result.verdict = Verdict::skip;
@@ -151,7 +154,8 @@ Outcome run_isolated(const Scenario& scenario, const Options& options) {
   supervise(scenario, options, outcome);
   result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
   if (auto complaint = kernel_log ? kernel_log->complaint() : std::nullopt) {
-    add_at_the_end(result, {.kind = "kernel-log", .message = complaint->headline, .details = complaint->lines});
+    add_at_the_end(result,
+                   {.kind = "kernel-log", .message = complaint->headline, .details = complaint->lines});
   }
   if (first_error(result) != nullptr) result.verdict = Verdict::fail;
   return outcome;

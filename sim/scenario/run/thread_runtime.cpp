@@ -28,8 +28,8 @@ class ThreadRuntime::Waiting {
   }
 };
 
-ThreadRuntime::ThreadRuntime(ThreadEnvironment& environment, scenario::Stage& stage, HeapWatch& heap, int paths,
-                             bool holds)
+ThreadRuntime::ThreadRuntime(ThreadEnvironment& environment, scenario::Stage& stage, HeapWatch& heap,
+                             int paths, bool holds)
     : BenchRuntime(stage, heap, paths, false), environment_(environment), holds_(holds) {}
 
 void ThreadRuntime::run_as_task(const char* name, const std::function<void()>& body) {
@@ -52,7 +52,8 @@ std::vector<std::string> ThreadRuntime::describe_waits() {
   for (const Activity& activity : activities_) {
     const char* what = activity.waits_for.load(std::memory_order_relaxed);
     std::string line = fmt::format("\"{}\" ", environment_.task_name(activity.task));
-    line += what != nullptr ? fmt::format("waits for {}", what) : "is running, asleep or inside a library call";
+    line +=
+        what != nullptr ? fmt::format("waits for {}", what) : "is running, asleep or inside a library call";
     const std::vector<Frame> frames = symbolise({{activity.site.load(std::memory_order_relaxed)}, 1});
     if (what != nullptr && !frames.empty()) line += " at " + location(frames.back());
     lines.push_back(std::move(line));
@@ -111,7 +112,8 @@ void ThreadRuntime::maybe_hold(const void* site) {
   --holds_left_;
   const Duration length = longest / (1U << random.below(10));
   stage().recorder.record(0, [&] {
-    return TraceLine{.kind = TraceKind::fault, .text = "at a lock", .remark = "held for " + format_duration(length)};
+    return TraceLine{
+        .kind = TraceKind::fault, .text = "at a lock", .remark = "held for " + format_duration(length)};
   });
   WaitQueue nobody;
   const Time end = environment_.now() + length;

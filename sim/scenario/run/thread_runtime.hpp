@@ -13,7 +13,8 @@ namespace verbstorm::run {
 // of a hang and, if `holds` is set, seeded holds around locks in place of a scheduler.
 class ThreadRuntime final : public BenchRuntime {
  public:
-  ThreadRuntime(ThreadEnvironment& environment, scenario::Stage& stage, HeapWatch& heap, int paths, bool holds);
+  ThreadRuntime(ThreadEnvironment& environment, scenario::Stage& stage, HeapWatch& heap, int paths,
+                bool holds);
 
   // Makes the calling thread a task for as long as `body` runs.
   void run_as_task(const char* name, const std::function<void()>& body);

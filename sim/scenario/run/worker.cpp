@@ -42,7 +42,8 @@ MemoryFile::MemoryFile() : file_(::memfd_create("verbstorm", MFD_CLOEXEC)) {
 
 std::string MemoryFile::contents() const {
   std::string bytes(static_cast<std::size_t>(std::max<off_t>(::lseek(file_.get(), 0, SEEK_END), 0)), '\0');
-  bytes.resize(static_cast<std::size_t>(std::max<ssize_t>(::pread(file_.get(), bytes.data(), bytes.size(), 0), 0)));
+  bytes.resize(
+      static_cast<std::size_t>(std::max<ssize_t>(::pread(file_.get(), bytes.data(), bytes.size(), 0), 0)));
   return bytes;
 }
 
