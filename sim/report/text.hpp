@@ -12,6 +12,8 @@ namespace verbstorm::report {
 std::string printable(std::string_view text);
 // printable(), and safe in the text or a quoted attribute of XML and HTML.
 std::string markup(std::string_view text);
+std::string markup_lines(std::string_view text);  // Keeps the line breaks.
+std::vector<std::string_view> lines_of(std::string_view text);
 
 // These take printable text, and count a character as one column.
 std::size_t width(std::string_view text);

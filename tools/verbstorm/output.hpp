@@ -1,7 +1,7 @@
 #pragma once
 
 #include <filesystem>
-#include <map>
+#include <set>
 #include <span>
 #include <string>
 #include <vector>
@@ -39,7 +39,8 @@ class Output {
   // "out/cq-qp-race-2". A replay file belongs there. Not made until something is written into it.
   [[nodiscard]] std::filesystem::path folder_for(const std::string& scenario) const;
 
-  // Prints the result. If it has findings, or under --trace, saves its story and its Perfetto trace.
+  // Prints the result. If it failed, or under --trace, saves its story and its Perfetto trace; under --out,
+  // also if it has warnings.
   enum class Print { always, unless_passed };
   void add(RunResult result, Print print = Print::always);
   // Prints a summary of several results, writes the files, and returns the exit status. `json` replaces
@@ -51,13 +52,17 @@ class Output {
 
  private:
   void print(const std::string& text) const;
+  void save(const RunResult& result);
 
   std::filesystem::path folder_ = "out";
   std::filesystem::path json_file_;
   std::filesystem::path junit_file_;
+  bool folder_chosen_ = false;
   bool keep_traces_ = false;
+  bool printed_ = false;
+  bool after_story_ = false;
   int descriptor_ = 1;
-  std::map<std::string, int> saved_;  // How many results have taken each folder name.
+  std::set<std::filesystem::path> saved_;
   std::vector<std::filesystem::path> made_;
   std::vector<RunResult> results_;
 };

@@ -1,0 +1,47 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "sim/report/formats.hpp"
+#include "sim/report/phrases.hpp"
+#include "sim/report/story.hpp"
+#include "sim/report/text.hpp"
+
+namespace verbstorm::report {
+namespace {
+
+std::string outcome(const RunResult& result) {
+  const Finding* finding = main_finding(result);
+  const std::string told = markup_lines(story(result));
+  switch (result.verdict) {
+    case Verdict::fail:
+      return fmt::format(R"(<failure type="{}" message="{}">{}</failure>)",
+                         finding != nullptr ? markup(finding->kind) : "",
+                         markup(finding != nullptr ? finding->message : result.reason), told);
+    case Verdict::error: return fmt::format(R"(<error message="{}">{}</error>)", markup(result.reason), told);
+    case Verdict::skip: return fmt::format(R"(<skipped message="{}"/>)", markup(result.reason));
+    case Verdict::pass: break;
+  }
+  return finding != nullptr ? fmt::format("<system-out>{}</system-out>", told) : "";
+}
+
+}  // namespace
+
+std::string to_junit(std::span<const RunResult> results) {
+  std::string cases;
+  double seconds = 0;
+  for (const RunResult& result : results) {
+    seconds += result.seconds;
+    cases += fmt::format("    <testcase classname=\"verbstorm.{}\" name=\"{}\" time=\"{:.3f}\">{}</testcase>\n",
+                         markup(result.backend), markup(result.scenario), result.seconds, outcome(result));
+  }
+  const auto count = [&](Verdict verdict) { return std::ranges::count(results, verdict, &RunResult::verdict); };
+  const std::string totals = fmt::format(R"(name="verbstorm" tests="{}" failures="{}" errors="{}" time="{:.3f}")",
+                                         results.size(), count(Verdict::fail), count(Verdict::error), seconds);
+  return fmt::format(
+      "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {0}>\n  <testsuite {0} skipped=\"{1}\">\n{2}"
+      "  </testsuite>\n</testsuites>\n",
+      totals, count(Verdict::skip), cases);
+}
+
+}  // namespace verbstorm::report

@@ -1,0 +1,77 @@
+#include "sim/report/phrases.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cctype>
+
+namespace verbstorm::report {
+namespace {
+
+std::string shell_word(const std::string& word) {
+  const auto plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 || std::string_view("_-./+=:@,").find(static_cast<char>(letter)) !=
+                                            std::string_view::npos;
+  };
+  if (std::ranges::all_of(word, plain)) return word;
+  std::string quoted = "'";
+  for (const char letter : word) quoted += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
+  return quoted + "'";
+}
+
+}  // namespace
+
+std::string clock_text(Time time) {
+  const auto milliseconds = std::chrono::duration_cast<std::chrono::milliseconds>(time).count();
+  return fmt::format("{}.{:03} s", milliseconds / 1000, std::abs(milliseconds % 1000));
+}
+
+std::string title(const Finding& finding) {
+  std::string words = finding.kind;
+  std::ranges::replace(words, '-', ' ');
+  return words;
+}
+
+std::string setting(const RunResult& result) {
+  std::string text = result.backend;
+  const auto add = [&](const std::string& part) { text += text.empty() ? part : ", " + part; };
+  if (!result.device.empty() && result.device != "sim-strict" && result.device != result.backend) {
+    add(result.device);
+  }
+  add(fmt::format("seed {}", result.seed));
+  if (!result.defect.empty()) add("defect " + result.defect);
+  return text;
+}
+
+std::string task_title(const std::string& process, const std::string& task) {
+  return process.empty() || task.empty() ? process + task : process + ": " + task;
+}
+
+std::string source_of(const Finding& finding) {
+  const Frame* frame = finding.stacks.empty() ? nullptr : culprit(finding.stacks.front().frames);
+  return frame != nullptr ? location(*frame) : "";
+}
+
+std::string frame_text(const Frame& frame) {
+  return frame.function.empty() ? location(frame) : location(frame) + "  " + frame.function;
+}
+
+std::string replay_command(const RunResult& result) {
+  return result.replay.empty() ? result.rerun : "verbstorm replay " + shell_word(result.replay);
+}
+
+std::string tally(std::span<const RunResult> results) {
+  const auto count = [&](Verdict verdict) { return std::ranges::count(results, verdict, &RunResult::verdict); };
+  std::string text = fmt::format("{} passed, {} failed", count(Verdict::pass), count(Verdict::fail));
+  if (count(Verdict::skip) > 0) text += fmt::format(", {} skipped", count(Verdict::skip));
+  if (count(Verdict::error) > 0) text += fmt::format(", {} could not be run", count(Verdict::error));
+  return text;
+}
+
+const Finding* main_finding(const RunResult& result) {
+  const auto error = std::ranges::find(result.findings, Severity::error, &Finding::severity);
+  if (error != result.findings.end()) return &*error;
+  return result.findings.empty() ? nullptr : &result.findings.front();
+}
+
+}  // namespace verbstorm::report
