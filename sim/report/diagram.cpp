@@ -29,7 +29,8 @@ std::string heading(const std::string& name, std::size_t x, std::size_t height) 
   return fmt::format(R"(<line class="life" x1="{0}" y1="30" x2="{0}" y2="{1}"/>)"
                      R"(<rect class="head" x="{2}" y="4" width="{3}" height="26" rx="4"/>)",
                      x, height, x - lane / 2 + 4, lane - 8) +
-         label("name", x, 21, fmt::format("<title>{}</title>{}", markup(name), markup(clip(name, lane / letter))));
+         label("name", x, 21,
+               fmt::format("<title>{}</title>{}", markup(name), markup(clip(name, lane / letter))));
 }
 
 std::string caption(const Excerpt::Row& row) {
@@ -41,7 +42,8 @@ std::string caption(const Excerpt::Row& row) {
 }
 
 std::size_t caption_width(const Excerpt::Row& row) {
-  return letter * (std::min<std::size_t>(width(row.text), 56) + std::min<std::size_t>(width(row.remark), 56) + 8);
+  return letter *
+         (std::min<std::size_t>(width(row.text), 56) + std::min<std::size_t>(width(row.remark), 56) + 8);
 }
 
 // Events and completions come back from rdma-core; calls go to it.
@@ -49,9 +51,10 @@ std::string message(const Excerpt::Row& row, std::size_t library, std::size_t y)
   const std::size_t x = lifeline(row.column);
   const bool is_call = row.text.starts_with("ibv_") || row.text.starts_with("rdma_");
   const std::size_t tip = is_call ? library : x;
-  return fmt::format(R"(<line class="{0}" x1="{1}" y1="{3}" x2="{2}" y2="{3}"/><circle cx="{4}" cy="{3}" r="3"/>)"
-                     R"(<path d="M{5} {3}l{6} -4v8z"/>)",
-                     is_call ? "out" : "back", x, library, y, is_call ? x : library, tip, is_call ? -9 : 9) +
+  return fmt::format(
+             R"(<line class="{0}" x1="{1}" y1="{3}" x2="{2}" y2="{3}"/><circle cx="{4}" cy="{3}" r="3"/>)"
+             R"(<path d="M{5} {3}l{6} -4v8z"/>)",
+             is_call ? "out" : "back", x, library, y, is_call ? x : library, tip, is_call ? -9 : 9) +
          label("words", x + 12, y - 5, caption(row));
 }
 
@@ -72,10 +75,12 @@ std::string draw(const Excerpt::Row& row, std::size_t library, std::size_t y) {
 std::string sequence_diagram(const Excerpt& told) {
   if (told.rows.empty()) return {};
   std::size_t library = lifeline(told.columns.size());
-  for (const Excerpt::Row& row : told.rows) library = std::max(library, lifeline(row.column) + caption_width(row));
+  for (const Excerpt::Row& row : told.rows)
+    library = std::max(library, lifeline(row.column) + caption_width(row));
   const std::size_t height = header_height + told.rows.size() * row_height + 8;
-  std::string svg = fmt::format(
-      R"(<svg role="img" aria-label="Sequence diagram" viewBox="0 0 {0} {1}" width="{0}">)", library + lane / 2, height);
+  std::string svg =
+      fmt::format(R"(<svg role="img" aria-label="Sequence diagram" viewBox="0 0 {0} {1}" width="{0}">)",
+                  library + lane / 2, height);
   for (std::size_t column = 0; column < told.columns.size(); ++column) {
     svg += heading(told.columns[column], lifeline(column), height);
   }
@@ -83,9 +88,11 @@ std::string sequence_diagram(const Excerpt& told) {
   std::size_t y = header_height - 8;
   for (const Excerpt::Row& row : told.rows) {
     y += row_height;
-    const char* style = row.here ? "here" : row.kind == TraceKind::fault || !row.remark.empty() ? "fault" : "plain";
-    svg += fmt::format("\n<g class=\"{}\">{}{}</g>", style, label("time", margin - 8, y - 4, clock_text(row.time)),
-                       draw(row, library, y));
+    const char* style = row.here                                              ? "here"
+                        : row.kind == TraceKind::fault || !row.remark.empty() ? "fault"
+                                                                              : "plain";
+    svg += fmt::format("\n<g class=\"{}\">{}{}</g>", style,
+                       label("time", margin - 8, y - 4, clock_text(row.time)), draw(row, library, y));
   }
   return svg + "</svg>";
 }

@@ -99,7 +99,8 @@ std::vector<ObjectRef> related_objects(std::span<const TraceLine> trace, const F
   int own_lines = 4;
   for (auto line = trace.rbegin(); line != trace.rend() && related.size() < most; ++line) {
     if (line->process != finding.process || line->objects.empty()) continue;
-    if (!(line->task == finding.task && own_lines-- > 0) && std::ranges::none_of(line->objects, named)) continue;
+    if (!(line->task == finding.task && own_lines-- > 0) && std::ranges::none_of(line->objects, named))
+      continue;
     for (const ObjectRef object : line->objects) {
       if (of_a_connection(object) && !contains(related, object)) related.push_back(object);
     }
@@ -110,29 +111,39 @@ std::vector<ObjectRef> related_objects(std::span<const TraceLine> trace, const F
 void pick(Picker& picker, std::span<const TraceLine> trace, const Finding& finding) {
   using enum Picker::Need;
   const auto touches = [&](const TraceLine& line, std::span<const ObjectRef> objects) {
-    return line.process == finding.process && std::ranges::find_first_of(line.objects, objects) != line.objects.end();
+    return line.process == finding.process &&
+           std::ranges::find_first_of(line.objects, objects) != line.objects.end();
   };
-  const auto control = [](const TraceLine& line) { return line.kind != TraceKind::data && !is_routine(line); };
+  const auto control = [](const TraceLine& line) {
+    return line.kind != TraceKind::data && !is_routine(line);
+  };
   const auto own = [&](const TraceLine& line) { return task_of(line) == task_of(finding); };
   const auto involved = [&](const TraceLine& line) { return contains(picker.tasks(), task_of(line)); };
   const auto is = [](TraceKind kind) { return [kind](const TraceLine& line) { return line.kind == kind; }; };
-  const std::span<const ObjectRef> main = std::span(finding.objects).first(std::min<std::size_t>(finding.objects.size(), 3));
+  const std::span<const ObjectRef> main =
+      std::span(finding.objects).first(std::min<std::size_t>(finding.objects.size(), 3));
   const std::vector<ObjectRef> related = related_objects(trace, finding);
 
   for (const ObjectRef& object : main) {
-    picker.latest(1, essential, [&](const TraceLine& line) { return control(line) && touches(line, {&object, 1}); });
+    picker.latest(1, essential,
+                  [&](const TraceLine& line) { return control(line) && touches(line, {&object, 1}); });
   }
   picker.latest(3, essential, is(TraceKind::fault));
   for (const ObjectRef& object : main) {
     picker.earliest([&](const TraceLine& line) { return touches(line, {&object, 1}); });
   }
   picker.latest(2, essential, is(TraceKind::step));
-  picker.latest(main.empty() ? 4 : 2, essential, [&](const TraceLine& line) { return own(line) && !is_routine(line); });
-  picker.latest(3, if_room, [&](const TraceLine& line) { return line.kind == TraceKind::note && involved(line); });
+  picker.latest(main.empty() ? 4 : 2, essential,
+                [&](const TraceLine& line) { return own(line) && !is_routine(line); });
+  picker.latest(3, if_room,
+                [&](const TraceLine& line) { return line.kind == TraceKind::note && involved(line); });
   picker.latest(4, if_room, [&](const TraceLine& line) { return control(line) && touches(line, main); });
-  picker.latest(3, if_room, [&](const TraceLine& line) { return !line.remark.empty() && !is(TraceKind::fault)(line); });
-  picker.latest(3, if_room, [&](const TraceLine& line) { return is(TraceKind::event)(line) && touches(line, related); });
-  picker.latest(3, if_room, [&](const TraceLine& line) { return is(TraceKind::data)(line) && touches(line, main); });
+  picker.latest(3, if_room,
+                [&](const TraceLine& line) { return !line.remark.empty() && !is(TraceKind::fault)(line); });
+  picker.latest(3, if_room,
+                [&](const TraceLine& line) { return is(TraceKind::event)(line) && touches(line, related); });
+  picker.latest(3, if_room,
+                [&](const TraceLine& line) { return is(TraceKind::data)(line) && touches(line, main); });
   picker.latest(main.empty() ? 8 : 3, if_room, is(TraceKind::note));
   picker.latest(4, if_room, [&](const TraceLine& line) { return control(line) && touches(line, related); });
   picker.latest(4, essential, is(TraceKind::step));
@@ -151,7 +162,8 @@ std::string offending_line(const Finding& finding) {
 
 }  // namespace
 
-Excerpt excerpt(const RunResult& result, const Finding& finding, std::size_t most_rows, std::size_t most_columns) {
+Excerpt excerpt(const RunResult& result, const Finding& finding, std::size_t most_rows,
+                std::size_t most_columns) {
   const auto trace = std::span(result.trace).first(std::min(finding.trace_position, result.trace.size()));
   Picker picker(trace, finding, most_rows - 1, most_columns);
   pick(picker, trace, finding);

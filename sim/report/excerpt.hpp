@@ -22,6 +22,7 @@ struct Excerpt {
 };
 
 // Tasks beyond `most_columns` share the last. Empty if nothing led up to the finding.
-Excerpt excerpt(const RunResult& result, const Finding& finding, std::size_t most_rows, std::size_t most_columns);
+Excerpt excerpt(const RunResult& result, const Finding& finding, std::size_t most_rows,
+                std::size_t most_columns);
 
 }  // namespace verbstorm::report

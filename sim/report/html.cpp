@@ -46,8 +46,9 @@ std::string summary_row(const RunResult& result, std::size_t number) {
     outcome += fmt::format(R"({}<a class="{}" href="#{}">{}</a>)", outcome.empty() ? "" : ", ",
                            name(finding.severity), anchor(number, index), markup(title(finding)));
   }
-  return fmt::format("<tr><td class=\"{0}\">{0}</td><td>{1}</td><td class=\"soft\">{2}</td><td>{3}</td></tr>\n",
-                     name(result.verdict), markup(result.scenario), markup(setting(result)), outcome);
+  return fmt::format(
+      "<tr><td class=\"{0}\">{0}</td><td>{1}</td><td class=\"soft\">{2}</td><td>{3}</td></tr>\n",
+      name(result.verdict), markup(result.scenario), markup(setting(result)), outcome);
 }
 
 std::string stack_section(const TitledStack& stack, bool open) {
@@ -65,8 +66,8 @@ std::string finding_section(const RunResult& result, const Finding& finding, con
       "<section id=\"{0}\"><h2><span class=\"{1}\">{1}: {2}</span> in {3}</h2>\n"
       "<div class=\"soft\">{4}, {5} ({6})</div><p>{7} <code class=\"soft\">{8}</code></p>\n",
       id, name(finding.severity), markup(title(finding)), markup(result.scenario), clock_text(finding.time),
-      markup(task_title(finding.process, finding.task_name)), markup(setting(result)), markup(finding.message),
-      markup(source_of(finding)));
+      markup(task_title(finding.process, finding.task_name)), markup(setting(result)),
+      markup(finding.message), markup(source_of(finding)));
   std::string details;
   for (const std::string& detail : finding.details) details += markup_lines(detail);
   if (!details.empty()) html += "<pre>" + details + "</pre>\n";
@@ -89,14 +90,18 @@ std::string to_html(std::span<const RunResult> results) {
   std::string warnings;
   for (std::size_t number = 0; number < results.size(); ++number) {
     const RunResult& result = results[number];
-    (result.verdict != Verdict::pass || !result.findings.empty() ? failed : others) += summary_row(result, number);
+    (result.verdict != Verdict::pass || !result.findings.empty() ? failed : others) +=
+        summary_row(result, number);
     for (std::size_t index = 0; index < result.findings.size(); ++index) {
       const Finding& finding = result.findings[index];
-      (finding.severity == Severity::error ? errors : warnings) += finding_section(result, finding, anchor(number, index));
+      (finding.severity == Severity::error ? errors : warnings) +=
+          finding_section(result, finding, anchor(number, index));
     }
   }
   std::string html = fmt::format("{}<p>{}</p>\n<table>\n{}</table>\n", page_head, tally(results), failed);
-  if (!others.empty()) html += "<details><summary>Runs with nothing to report</summary><table>\n" + others + "</table></details>\n";
+  if (!others.empty())
+    html +=
+        "<details><summary>Runs with nothing to report</summary><table>\n" + others + "</table></details>\n";
   return html + errors + warnings + "</body></html>\n";
 }
 

@@ -98,7 +98,9 @@ class Timeline {
     write(event);
   }
 
-  [[nodiscard]] std::string text() const { return R"({"displayTimeUnit":"ms","traceEvents":[)" + events_ + "\n]}\n"; }
+  [[nodiscard]] std::string text() const {
+    return R"({"displayTimeUnit":"ms","traceEvents":[)" + events_ + "\n]}\n";
+  }
 
  private:
   static constexpr Duration tick{100};
@@ -155,7 +157,8 @@ std::string to_perfetto(const RunResult& result) {
       Json arguments;
       arguments["message"] = finding.message;
       set_if_any(arguments, "location", source_of(finding));
-      timeline.add(finding, fmt::format("{}: {}", name(finding.severity), finding.kind), "finding", arguments);
+      timeline.add(finding, fmt::format("{}: {}", name(finding.severity), finding.kind), "finding",
+                   arguments);
     }
     if (index == result.trace.size()) break;
     const TraceLine& line = result.trace[index];

@@ -18,9 +18,12 @@ std::string outcome(const RunResult& result) {
       return fmt::format(R"(<failure type="{}" message="{}">{}</failure>)",
                          finding != nullptr ? markup(finding->kind) : "",
                          markup(finding != nullptr ? finding->message : result.reason), told);
-    case Verdict::error: return fmt::format(R"(<error message="{}">{}</error>)", markup(result.reason), told);
-    case Verdict::skip: return fmt::format(R"(<skipped message="{}"/>)", markup(result.reason));
-    case Verdict::pass: break;
+    case Verdict::error:
+      return fmt::format(R"(<error message="{}">{}</error>)", markup(result.reason), told);
+    case Verdict::skip:
+      return fmt::format(R"(<skipped message="{}"/>)", markup(result.reason));
+    case Verdict::pass:
+      break;
   }
   return finding != nullptr ? fmt::format("<system-out>{}</system-out>", told) : "";
 }
@@ -32,12 +35,16 @@ std::string to_junit(std::span<const RunResult> results) {
   double seconds = 0;
   for (const RunResult& result : results) {
     seconds += result.seconds;
-    cases += fmt::format("    <testcase classname=\"verbstorm.{}\" name=\"{}\" time=\"{:.3f}\">{}</testcase>\n",
-                         markup(result.backend), markup(result.scenario), result.seconds, outcome(result));
+    cases +=
+        fmt::format("    <testcase classname=\"verbstorm.{}\" name=\"{}\" time=\"{:.3f}\">{}</testcase>\n",
+                    markup(result.backend), markup(result.scenario), result.seconds, outcome(result));
   }
-  const auto count = [&](Verdict verdict) { return std::ranges::count(results, verdict, &RunResult::verdict); };
-  const std::string totals = fmt::format(R"(name="verbstorm" tests="{}" failures="{}" errors="{}" time="{:.3f}")",
-                                         results.size(), count(Verdict::fail), count(Verdict::error), seconds);
+  const auto count = [&](Verdict verdict) {
+    return std::ranges::count(results, verdict, &RunResult::verdict);
+  };
+  const std::string totals =
+      fmt::format(R"(name="verbstorm" tests="{}" failures="{}" errors="{}" time="{:.3f}")", results.size(),
+                  count(Verdict::fail), count(Verdict::error), seconds);
   return fmt::format(
       "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites {0}>\n  <testsuite {0} skipped=\"{1}\">\n{2}"
       "  </testsuite>\n</testsuites>\n",

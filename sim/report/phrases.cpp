@@ -10,8 +10,8 @@ namespace {
 
 std::string shell_word(const std::string& word) {
   const auto plain = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 || std::string_view("_-./+=:@,").find(static_cast<char>(letter)) !=
-                                            std::string_view::npos;
+    return std::isalnum(letter) != 0 ||
+           std::string_view("_-./+=:@,").find(static_cast<char>(letter)) != std::string_view::npos;
   };
   if (std::ranges::all_of(word, plain)) return word;
   std::string quoted = "'";
@@ -61,7 +61,9 @@ std::string replay_command(const RunResult& result) {
 }
 
 std::string tally(std::span<const RunResult> results) {
-  const auto count = [&](Verdict verdict) { return std::ranges::count(results, verdict, &RunResult::verdict); };
+  const auto count = [&](Verdict verdict) {
+    return std::ranges::count(results, verdict, &RunResult::verdict);
+  };
   std::string text = fmt::format("{} passed, {} failed", count(Verdict::pass), count(Verdict::fail));
   if (count(Verdict::skip) > 0) text += fmt::format(", {} skipped", count(Verdict::skip));
   if (count(Verdict::error) > 0) text += fmt::format(", {} could not be run", count(Verdict::error));

@@ -8,9 +8,9 @@
 // The pieces of a report that read the same on a terminal and in a file. None is escaped yet.
 namespace verbstorm::report {
 
-std::string clock_text(Time time);                                             // "3.000 s"
-std::string title(const Finding& finding);                                     // "use after destroy"
-std::string setting(const RunResult& result);                                  // "sim, seed 7"
+std::string clock_text(Time time);                                            // "3.000 s"
+std::string title(const Finding& finding);                                    // "use after destroy"
+std::string setting(const RunResult& result);                                 // "sim, seed 7"
 std::string task_title(const std::string& process, const std::string& task);  // "rping[2]: thread 1"
 std::string source_of(const Finding& finding);  // Where the program's own code was; may be empty.
 std::string frame_text(const Frame& frame);

@@ -16,12 +16,23 @@ constexpr ObjectRef id{ObjectKind::id, 1};
 constexpr ObjectRef pd{ObjectKind::pd, 1};
 
 RunResult race() {
-  const auto line = [](TraceKind kind, Time time, TaskId task, const char* text, std::vector<ObjectRef> objects,
-                       const char* remark = "") {
-    return TraceLine{kind, text, std::move(objects), remark, time, task, task == 1 ? "client: connect" : "client: cm events"};
+  const auto line = [](TraceKind kind, Time time, TaskId task, const char* text,
+                       std::vector<ObjectRef> objects, const char* remark = "") {
+    return TraceLine{kind,
+                     text,
+                     std::move(objects),
+                     remark,
+                     time,
+                     task,
+                     task == 1 ? "client: connect" : "client: cm events"};
   };
-  RunResult result{.scenario = "cq-qp-race", .backend = "sim", .device = "sim-strict", .seed = 7,
-                   .verdict = Verdict::fail, .faults_fired = 1, .trace_hash = 0xabc};
+  RunResult result{.scenario = "cq-qp-race",
+                   .backend = "sim",
+                   .device = "sim-strict",
+                   .seed = 7,
+                   .verdict = Verdict::fail,
+                   .faults_fired = 1,
+                   .trace_hash = 0xabc};
   result.trace = {line(TraceKind::call, 0s, 1, "rdma_resolve_addr id#1", {id}),
                   line(TraceKind::call, 0s, 3, "ibv_alloc_pd pd#2", {{ObjectKind::pd, 2}}),
                   line(TraceKind::event, 0s, 2, "ADDR_RESOLVED id#1", {id}),
@@ -43,10 +54,11 @@ RunResult race() {
 RunResult with_text(const std::string& text) {
   RunResult result = race();
   Finding& finding = result.findings.front();
-  for (std::string* field : {&result.scenario, &result.backend, &result.device, &result.defect, &result.reason,
-                             &result.replay, &finding.kind, &finding.message, &finding.task_name, &finding.process,
-                             &finding.stacks[0].title, &finding.stacks[0].frames[0].file,
-                             &finding.stacks[0].frames[0].function, &finding.details.emplace_back()}) {
+  for (std::string* field :
+       {&result.scenario, &result.backend, &result.device, &result.defect, &result.reason, &result.replay,
+        &finding.kind, &finding.message, &finding.task_name, &finding.process, &finding.stacks[0].title,
+        &finding.stacks[0].frames[0].file, &finding.stacks[0].frames[0].function,
+        &finding.details.emplace_back()}) {
     *field = text;
   }
   for (TraceLine& line : result.trace) line.text = line.remark = line.task_name = line.process = text;
@@ -56,11 +68,13 @@ RunResult with_text(const std::string& text) {
 
 std::vector<RunResult> every_verdict(const RunResult& result) {
   std::vector<RunResult> results(4, result);
-  for (std::size_t index = 0; index < results.size(); ++index) results[index].verdict = static_cast<Verdict>(index);
+  for (std::size_t index = 0; index < results.size(); ++index)
+    results[index].verdict = static_cast<Verdict>(index);
   return results;
 }
 
-const std::string awkward = std::string("<b x='1'>\"&]]>\x1b[2J\r\xff\xc0\x80\xef\xbf\xbf{}") + '\0' + "\xc3\xa9";
+const std::string awkward =
+    std::string("<b x='1'>\"&]]>\x1b[2J\r\xff\xc0\x80\xef\xbf\xbf{}") + '\0' + "\xc3\xa9";
 
 void expect_printable(const std::string& text) {
   for (const std::string_view line : lines_of(text)) EXPECT_EQ(printable(line), line);
@@ -104,7 +118,8 @@ TEST(Story, FitsOneScreenWhateverTheRun) {
 
 TEST(Story, KeepsWhatMattersFromLongAgo) {
   RunResult result = race();
-  result.trace.resize(5000, {TraceKind::data, "ibv_post_send qp#9", {{ObjectKind::qp, 9}}, "", 2s, 4, "busy"});
+  result.trace.resize(5000,
+                      {TraceKind::data, "ibv_post_send qp#9", {{ObjectKind::qp, 9}}, "", 2s, 4, "busy"});
   result.findings.front().trace_position = result.trace.size();
   EXPECT_EQ(story(result), story(race()));
 }
@@ -127,7 +142,8 @@ TEST(Story, ShowsStacksForSomebodysProgramAndQuotesTheReplay) {
 }
 
 TEST(Text, SpellsOutWhatIsNotText) {
-  EXPECT_EQ(printable("a\n\x1b\x7f\xc2\x9b\xff\xed\xa0\x80\xc3"), R"(a\n\x1b\x7f\xc2\x9b\xff\xed\xa0\x80\xc3)");
+  EXPECT_EQ(printable("a\n\x1b\x7f\xc2\x9b\xff\xed\xa0\x80\xc3"),
+            R"(a\n\x1b\x7f\xc2\x9b\xff\xed\xa0\x80\xc3)");
   EXPECT_EQ(printable("\xc3\xa9\xf0\x9f\x8c\xa9"), "\xc3\xa9\xf0\x9f\x8c\xa9");
   EXPECT_EQ(markup("<a b='c'>\"&"), "&lt;a b=&#39;c&#39;&gt;&quot;&amp;");
   EXPECT_EQ(clip("\xc3\xa9\xc3\xa9\xc3\xa9\xc3\xa9\xc3\xa9", 4), "\xc3\xa9...");
@@ -139,7 +155,8 @@ TEST(Formats, TextFromUsersStaysText) {
   for (const RunResult& result : results) expect_printable(full_story(result));
   for (const std::string& text : {to_html(results), to_junit(results)}) {
     expect_printable(text);
-    EXPECT_THAT(text, Not(testing::AnyOf(HasSubstr("<b x"), HasSubstr("'1'"), HasSubstr("\"&]"), HasSubstr("]]>"))));
+    EXPECT_THAT(
+        text, Not(testing::AnyOf(HasSubstr("<b x"), HasSubstr("'1'"), HasSubstr("\"&]"), HasSubstr("]]>"))));
     EXPECT_THAT(text, HasSubstr(markup(awkward)));
   }
   for (const std::string& text : {to_json(results), to_perfetto(results[1])}) {

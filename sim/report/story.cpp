@@ -51,7 +51,8 @@ std::string headline(const RunResult& result, const Finding* finding, Style styl
       {{"PASS", Ink::green}, {"FAIL", Ink::red}, {"SKIP", Ink::yellow}, {"ERROR", Ink::red}}};
   const auto [word, ink] = verdicts.at(static_cast<std::size_t>(result.verdict));
   std::string rest;
-  if (finding != nullptr) rest = fmt::format(": {}, {}", clip(printable(title(*finding)), 40), clock_text(finding->time));
+  if (finding != nullptr)
+    rest = fmt::format(": {}, {}", clip(printable(title(*finding)), 40), clock_text(finding->time));
   rest += fmt::format(" ({})", clip(printable(setting(result)), 72));
   const std::size_t room = std::max(screen_width - std::min(screen_width, width(rest) + 6), std::size_t{32});
   return fmt::format("{} {}{}", paint(style, ink, word), clip(printable(result.scenario), room), rest);
@@ -64,7 +65,8 @@ Lines message_lines(const Finding& finding, std::string_view prefix, std::size_t
   if (source.empty()) return lines;
   const std::size_t taken = width(lines.back()) + width(source);
   if (taken + 2 <= screen_width) {
-    lines.back() += std::string(std::min<std::size_t>(screen_width - taken, 6), ' ') + paint(style, Ink::faint, source);
+    lines.back() +=
+        std::string(std::min<std::size_t>(screen_width - taken, 6), ' ') + paint(style, Ink::faint, source);
   } else {
     lines.push_back("  at " + paint(style, Ink::faint, source));
   }
@@ -91,12 +93,15 @@ Lines stack_lines(const Finding& finding, Style style) {
   for (const TitledStack& stack : stacks) {
     if (stack.frames.empty()) continue;
     const Frame* own = culprit(stack.frames);
-    const auto frames = std::span(stack.frames).subspan(own != nullptr ? static_cast<std::size_t>(own - stack.frames.data()) : 0);
+    const auto frames =
+        std::span(stack.frames)
+            .subspan(own != nullptr ? static_cast<std::size_t>(own - stack.frames.data()) : 0);
     lines.push_back("  " + clip(printable(stack.title), screen_width - 2));
     std::size_t room = stacks.size() == 1 ? 6 : 3;
     for (const Frame& frame : frames) {
       if (own != nullptr && culprit({frame}) == nullptr) continue;
-      lines.push_back("    " + paint(style, Ink::faint, clip(printable(frame_text(frame)), screen_width - 4)));
+      lines.push_back("    " +
+                      paint(style, Ink::faint, clip(printable(frame_text(frame)), screen_width - 4)));
       if (--room == 0) break;
     }
   }
@@ -116,7 +121,8 @@ std::vector<std::size_t> column_starts(const Excerpt& told, std::size_t first) {
   constexpr std::size_t last_column = 42;
   std::vector<std::size_t> starts{first};
   for (std::size_t column = 0; column < between; ++column) {
-    starts.push_back(starts.back() + std::min(widths[column], (screen_width - first - last_column) / between));
+    starts.push_back(starts.back() +
+                     std::min(widths[column], (screen_width - first - last_column) / between));
   }
   return starts;
 }
@@ -226,8 +232,9 @@ std::string full_story(const RunResult& result) {
   for (const std::string_view reason : lines_of(result.reason)) lines.push_back(printable(reason));
   for (const Finding& finding : result.findings) {
     lines.emplace_back();
-    lines.push_back(printable(fmt::format("{} [{}] at {} in {}", name(finding.severity), finding.kind,
-                                          clock_text(finding.time), task_title(finding.process, finding.task_name))));
+    lines.push_back(
+        printable(fmt::format("{} [{}] at {} in {}", name(finding.severity), finding.kind,
+                              clock_text(finding.time), task_title(finding.process, finding.task_name))));
     lines.push_back("  " + printable(finding.message));
     for (const std::string& detail : finding.details) {
       for (const std::string_view line : lines_of(detail)) lines.push_back("    " + printable(line));
@@ -239,7 +246,8 @@ std::string full_story(const RunResult& result) {
   }
   if (!result.trace.empty()) append(lines, {"", "trace"});
   for (const TraceLine& line : result.trace) {
-    lines.push_back(fmt::format("  {:11.6f} s  {}  {}{}{}{}", std::chrono::duration<double>(line.time).count(),
+    lines.push_back(fmt::format("  {:11.6f} s  {}  {}{}{}{}",
+                                std::chrono::duration<double>(line.time).count(),
                                 pad(printable(task_title(line.process, line.task_name)), 28),
                                 line.kind == TraceKind::step ? "-- " : "", printable(line.text),
                                 line.remark.empty() ? "" : "  <- ", printable(line.remark)));

@@ -23,7 +23,8 @@ std::string folder_name(const std::string& scenario) {
   std::string name;
   for (const char letter : scenario) {
     const bool plain = std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_';
-    if (name.size() < longest && (plain || (!name.empty() && name.back() != '-'))) name += plain ? letter : '-';
+    if (name.size() < longest && (plain || (!name.empty() && name.back() != '-')))
+      name += plain ? letter : '-';
   }
   if (name.ends_with('-')) name.pop_back();
   return name.empty() ? "run" : name;
@@ -44,7 +45,9 @@ cli::Command::Take take_path(fs::path& path) {
 }  // namespace
 
 ExitStatus exit_status(std::span<const RunResult> results) {
-  const auto any = [&](Verdict verdict) { return std::ranges::count(results, verdict, &RunResult::verdict) > 0; };
+  const auto any = [&](Verdict verdict) {
+    return std::ranges::count(results, verdict, &RunResult::verdict) > 0;
+  };
   if (any(Verdict::fail)) return ExitStatus::finding;
   if (any(Verdict::error)) return ExitStatus::rig_broke;
   return any(Verdict::skip) && !any(Verdict::pass) ? ExitStatus::cannot_run : ExitStatus::passed;
@@ -63,6 +66,15 @@ void Output::add_options(cli::Command& command) {
   command.option("--json", "FILE", "Also write the results as JSON", take_path(json_file_));
   command.option("--junit", "FILE", "Also write the results as JUnit XML", take_path(junit_file_));
   command.flag("--trace", "Save the story and the Perfetto trace of runs that pass, too", keep_traces_);
+}
+
+void Output::relocate(const std::string& subfolder, const std::string& suffix) {
+  folder_ /= subfolder;
+  for (fs::path* file : {&json_file_, &junit_file_}) {
+    if (file->has_filename() && !is_device(*file)) {
+      file->replace_filename(file->stem().string() + suffix + file->extension().string());
+    }
+  }
 }
 
 void Output::prepare() const {
@@ -108,7 +120,8 @@ std::vector<fs::path> Output::folders_for_guest() {
 fs::path Output::folder_for(const std::string& scenario) const {
   const std::string name = folder_name(scenario);
   fs::path folder = folder_ / name;
-  for (int number = 2; saved_.contains(folder); ++number) folder = folder_ / fmt::format("{}-{}", name, number);
+  for (int number = 2; saved_.contains(folder); ++number)
+    folder = folder_ / fmt::format("{}-{}", name, number);
   return folder;
 }
 
@@ -120,7 +133,8 @@ void Output::add(RunResult result, Print when) {
     printed_ = true;
     after_story_ = is_story;
   }
-  const bool worth_keeping = result.verdict == Verdict::fail || (folder_chosen_ && !result.findings.empty()) ||
+  const bool worth_keeping = result.verdict == Verdict::fail ||
+                             (folder_chosen_ && !result.findings.empty()) ||
                              (result.verdict == Verdict::error && !result.trace.empty());
   if (worth_keeping || (keep_traces_ && result.verdict != Verdict::skip)) save(result);
   if (result.findings.empty()) result.trace = std::vector<TraceLine>();  // A sweep has thousands of these.

@@ -26,6 +26,8 @@ class Output {
 
   // --out, --json, --junit and --trace.
   void add_options(cli::Command& command);
+  // For one of several processes that were given the same options: out/<subfolder>, results<suffix>.json.
+  void relocate(const std::string& subfolder, const std::string& suffix);
   // Before anything runs: refuses a place that cannot be written. Makes nothing.
   void prepare() const;
   // Makes and returns the folders that a guest must be able to write to. Those that stay empty are
