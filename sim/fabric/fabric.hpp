@@ -27,7 +27,7 @@ class Fabric {
   [[nodiscard]] static const Provider& provider();
   Network& network();
 
-  // How many objects exist, for showing that a long run stays flat. Contexts are not counted.
+  // How many objects exist, for showing that a long run stays flat. What librdmacm caches is not counted.
   [[nodiscard]] std::size_t live_objects() const;
 
  private:
