@@ -35,7 +35,8 @@ int take_port(World& world, Id& id) {
     return 0;
   }
   for (int tries = 0; tries < ephemeral_port_count; ++tries) {
-    id.local.port = static_cast<std::uint16_t>(first_ephemeral_port + world.ephemeral_ports++ % ephemeral_port_count);
+    id.local.port =
+        static_cast<std::uint16_t>(first_ephemeral_port + world.ephemeral_ports++ % ephemeral_port_count);
     if (!is_taken(world, id, false)) return 0;
   }
   return EADDRNOTAVAIL;
@@ -76,7 +77,8 @@ void probe_neighbour(World& world, Id& id) {
   if (!neighbour_answers(world, id.path)) {
     const Time now = world.environment.now();
     if (now >= id.deadline) return fail_to_resolve(world, id, ETIMEDOUT);
-    return world.start<&Id::timer, probe_neighbour>(id, std::min(now + neighbour_probe_interval, id.deadline));
+    return world.start<&Id::timer, probe_neighbour>(id,
+                                                    std::min(now + neighbour_probe_interval, id.deadline));
   }
   if (id.device == nullptr) {
     if (id.path.from->port->device == nullptr) return fail_to_resolve(world, id, ENODEV);
@@ -93,7 +95,8 @@ int choose_path(World& world, Id& id, const Address& destination) {
     return 0;
   }
   Endpoint* facing = world.topology.source_for(destination.host);
-  const Route path{id.path.from != nullptr ? id.path.from : facing, world.topology.owner_of(destination.host)};
+  const Route path{id.path.from != nullptr ? id.path.from : facing,
+                   world.topology.owner_of(destination.host)};
   if (facing == nullptr || !path.exists()) return ENETUNREACH;
   if (facing->port->link != path.from->port->link) return ENETUNREACH;
   id.path = path;
@@ -148,7 +151,8 @@ int listen(World& world, Id& id, int backlog) {
   }
   if (id.state != State::bound) return wrong_state(id);
   if (is_taken(world, id, false)) return EADDRINUSE;
-  if (std::ranges::find(world.port_holders, &id) == world.port_holders.end()) world.port_holders.push_back(&id);
+  if (std::ranges::find(world.port_holders, &id) == world.port_holders.end())
+    world.port_holders.push_back(&id);
   id.backlog = backlog > 0 ? std::min(static_cast<std::uint32_t>(backlog), max_backlog) : max_backlog;
   id.state = State::listening;
   return publish(world, id);

@@ -24,7 +24,9 @@ void keep_data(Id& id, const void* data, std::uint8_t size) {
 int make_offer(World& world, Id& id, const rdma_conn_param& given, Offer most) {
   const Qp* qp = qp_of(id);
   if (id.qp != nullptr && qp == nullptr) return EINVAL;
-  const auto depth = [](std::uint8_t asked, std::uint8_t limit) { return asked == RDMA_MAX_RESP_RES ? limit : asked; };
+  const auto depth = [](std::uint8_t asked, std::uint8_t limit) {
+    return asked == RDMA_MAX_RESP_RES ? limit : asked;
+  };
   const Offer offer{.qp_number = qp != nullptr ? qp->number : given.qp_num,
                     .responder_resources = depth(given.responder_resources, most.responder_resources),
                     .initiator_depth = depth(given.initiator_depth, most.initiator_depth),
@@ -42,19 +44,23 @@ int make_offer(World& world, Id& id, const rdma_conn_param& given, Offer most) {
 
 int connect(World& world, Id& id, rdma_conn_param* parameters) {
   if (id.state != State::route_resolved) return wrong_state(id);
-  const Offer most{.responder_resources = world.profile.max_reads, .initiator_depth = world.profile.max_reads};
-  if (const int error = make_offer(world, id, parameters != nullptr ? *parameters : defaults, most)) return error;
+  const Offer most{.responder_resources = world.profile.max_reads,
+                   .initiator_depth = world.profile.max_reads};
+  if (const int error = make_offer(world, id, parameters != nullptr ? *parameters : defaults, most))
+    return error;
   if (const int error = transport(world).connect(world, id)) return error;
   return complete(world, id);
 }
 
 int accept(World& world, Id& id, rdma_conn_param* parameters) {
   if (id.state == State::reply_received) return establish(world, id);
-  if (!id.passive || id.state == State::removed || (id.qp == nullptr && parameters == nullptr)) return wrong_state(id);
+  if (!id.passive || id.state == State::removed || (id.qp == nullptr && parameters == nullptr))
+    return wrong_state(id);
   if (id.state == State::request_received) {
     const Offer most{.responder_resources = id.peer_offer.initiator_depth,
                      .initiator_depth = id.peer_offer.responder_resources};
-    if (const int error = make_offer(world, id, parameters != nullptr ? *parameters : defaults, most)) return error;
+    if (const int error = make_offer(world, id, parameters != nullptr ? *parameters : defaults, most))
+      return error;
   }
   if (const int error = transport(world).accept(world, id)) return error;
   if (!id.datagram()) return complete(world, id);

@@ -7,7 +7,8 @@ namespace {
 
 constexpr int resolve_timeout_ms = 2000;
 
-int prepare_passive(World& world, Id& id, const rdma_addrinfo& info, Pd* pd, const ibv_qp_init_attr* attributes) {
+int prepare_passive(World& world, Id& id, const rdma_addrinfo& info, Pd* pd,
+                    const ibv_qp_init_attr* attributes) {
   if (const int error = bind_addr(world, id, info.ai_src_addr)) return error;
   if (pd != nullptr) id.pd = pd;
   id.has_request_qp = attributes != nullptr;
@@ -17,7 +18,8 @@ int prepare_passive(World& world, Id& id, const rdma_addrinfo& info, Pd* pd, con
 }
 
 int prepare_active(World& world, Id& id, const rdma_addrinfo& info, Pd* pd, ibv_qp_init_attr* attributes) {
-  if (const int error = resolve_addr(world, id, info.ai_src_addr, info.ai_dst_addr, resolve_timeout_ms)) return error;
+  if (const int error = resolve_addr(world, id, info.ai_src_addr, info.ai_dst_addr, resolve_timeout_ms))
+    return error;
   if (const int error = resolve_route(world, id, resolve_timeout_ms)) return error;
   if (attributes == nullptr) return 0;
   attributes->qp_type = id.qp_type;

@@ -36,8 +36,9 @@ Fifo<Event> take_events(World& world, Id& id) {
   Fifo<Event> taken;
   EventChannel* channel = id.events_to.get();
   if (channel == nullptr || channel->events.empty()) return taken;
-  channel->events.extract_if([&](const Event& event) { return event.charged_to == &id || event.subject == &id; },
-                             [&](Event& event) { taken.push(event); });
+  channel->events.extract_if(
+      [&](const Event& event) { return event.charged_to == &id || event.subject == &id; },
+      [&](Event& event) { taken.push(event); });
   update_readiness(world, *channel);
   return taken;
 }
@@ -97,7 +98,8 @@ rdma_event_channel* create_event_channel(World& world) {
   const int descriptor = world.environment.open_signal();
   if (descriptor < 0) return refuse(EMFILE);
   EventChannel& channel = world.event_channels.create();
-  channel.fd = channel.signal.descriptor = descriptor;
+  channel.fd = descriptor;
+  world.adopt(channel.signal, descriptor);
   return &channel;
 }
 

@@ -135,7 +135,8 @@ void on_disconnect(World& world, Id* id, const Message& message) {
   if (id == nullptr || id->state >= State::timewait) {
     return send(world, compose_answer(world, message, Type::disconnect_reply));
   }
-  if (id->state != State::connected && id->state != State::reply_sent && id->state != State::disconnect_sent) return;
+  if (id->state != State::connected && id->state != State::reply_sent && id->state != State::disconnect_sent)
+    return;
   settle(world, *id, State::disconnect_received);
   announce(world, *id, RDMA_CM_EVENT_DISCONNECTED);
 }
@@ -220,7 +221,8 @@ void abandon_over_ib(World& world, Id& id) {
 
 }  // namespace
 
-const Transport infiniband_cm{connect_over_ib, accept_over_ib, reject_over_ib, disconnect_over_ib, abandon_over_ib};
+const Transport infiniband_cm{connect_over_ib, accept_over_ib, reject_over_ib, disconnect_over_ib,
+                              abandon_over_ib};
 
 int send_ready(World& world, Id& id) {
   if (id.state != State::reply_received) return wrong_state(id);

@@ -104,7 +104,8 @@ void deliver(World& world, Message& message) {
   if (world.topology.carries(message.route)) {
     dispatch(world, message);
   } else if (message.attempts < tcp_retries) {
-    return world.start<&Message::timer, deliver>(message, world.environment.now() + tcp_backoff(message.attempts++));
+    return world.start<&Message::timer, deliver>(message,
+                                                 world.environment.now() + tcp_backoff(message.attempts++));
   }
   world.messages.destroy(message);
 }
@@ -118,7 +119,8 @@ int shake_hands(World& world, Id& id) {
       return listener_for(world, id.path, id.ps, id.remote) != nullptr ? 0 : ECONNREFUSED;
     }
     const Time again = world.environment.now() + std::chrono::seconds(1 << syn);
-    while (world.environment.wait(world.sleepers, again, {"a TCP handshake"}) && world.environment.now() < again) {
+    while (world.environment.wait(world.sleepers, again, {"a TCP handshake"}) &&
+           world.environment.now() < again) {
     }
     if (still_there.get() == nullptr || id.state != State::route_resolved) return ECONNABORTED;
   }
@@ -174,7 +176,8 @@ void abandon_over_tcp(World& world, Id& id) {
 
 }  // namespace
 
-const Transport iwarp_cm{connect_over_tcp, accept_over_tcp, reject_over_tcp, disconnect_over_tcp, abandon_over_tcp};
+const Transport iwarp_cm{connect_over_tcp, accept_over_tcp, reject_over_tcp, disconnect_over_tcp,
+                         abandon_over_tcp};
 
 Duration tcp_backoff(std::uint8_t attempts) {
   return std::min<Duration>(std::chrono::milliseconds(200 << attempts), std::chrono::seconds(120));

@@ -19,7 +19,8 @@ int connected_attributes(World& world, const Id& id, ibv_qp_attr& attributes, in
   const Offer& peer = id.peer_offer;
   if (attributes.qp_state == IBV_QPS_INIT) {
     constexpr unsigned reads = IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC;
-    attributes.qp_access_flags = knows_peer ? IBV_ACCESS_REMOTE_WRITE | (peer.initiator_depth != 0 ? reads : 0) : 0;
+    attributes.qp_access_flags =
+        knows_peer ? IBV_ACCESS_REMOTE_WRITE | (peer.initiator_depth != 0 ? reads : 0) : 0;
     mask |= IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
   } else if (attributes.qp_state == IBV_QPS_RTR && knows_peer) {
     attributes.ah_attr = address_vector(world, id);
@@ -45,7 +46,8 @@ int make_cq(World& world, Id& id, std::uint32_t size, ibv_comp_channel*& channel
   Context& context = *context_of(id.verbs);
   channel = create_comp_channel(world, context);
   if (channel == nullptr) return errno;
-  cq = create_cq(world, context, static_cast<int>(size), static_cast<rdma_cm_id*>(&id), live<CompChannel>(channel), 0);
+  cq = create_cq(world, context, static_cast<int>(size), static_cast<rdma_cm_id*>(&id),
+                 live<CompChannel>(channel), 0);
   return cq != nullptr ? 0 : errno;
 }
 
@@ -64,7 +66,8 @@ int supply_cqs(World& world, Id& id, ibv_qp_init_attr& attributes) {
   if (attributes.recv_cq == nullptr && id.recv_cq == nullptr && attributes.cap.max_recv_wr != 0) {
     error = make_cq(world, id, attributes.cap.max_recv_wr, id.recv_cq_channel, id.recv_cq);
   }
-  if (error == 0 && attributes.send_cq == nullptr && id.send_cq == nullptr && attributes.cap.max_send_wr != 0) {
+  if (error == 0 && attributes.send_cq == nullptr && id.send_cq == nullptr &&
+      attributes.cap.max_send_wr != 0) {
     error = make_cq(world, id, attributes.cap.max_send_wr, id.send_cq_channel, id.send_cq);
   }
   if (attributes.send_cq == nullptr) attributes.send_cq = id.send_cq;

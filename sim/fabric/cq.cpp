@@ -99,7 +99,8 @@ ibv_comp_channel* create_comp_channel(World& world, Context& context) {
   const int descriptor = world.environment.open_signal();
   if (descriptor < 0) return refuse(EMFILE);
   CompChannel& channel = create_child(world.comp_channels, context);
-  channel.fd = channel.signal.descriptor = descriptor;
+  channel.fd = descriptor;
+  world.adopt(channel.signal, descriptor);
   return &channel;
 }
 
@@ -152,6 +153,7 @@ int destroy_cq(World& world, Cq& cq) {
 }
 
 int poll_cq(World& world, Cq& cq, int most, ibv_wc* into) {
+  if (cq.overrun) return -EOVERFLOW;
   int count = 0;
   for (; count < most && !cq.completions.empty(); ++count) {
     Completion& completion = cq.completions.pop();
@@ -212,8 +214,9 @@ void complete_receive(World& world, Qp& qp, Receive& request, ibv_wc wc, bool so
 
 void purge_completions(World& world, Qp& qp) {
   for (Cq* cq : {qp.sends_to, qp.receives_to}) {
-    cq->completions.extract_if([&](const Completion& completion) { return completion.qp == &qp; },
-                               [&](Completion& completion) { world.arena.give(&completion, sizeof completion); });
+    cq->completions.extract_if(
+        [&](const Completion& completion) { return completion.qp == &qp; },
+        [&](Completion& completion) { world.arena.give(&completion, sizeof completion); });
   }
 }
 

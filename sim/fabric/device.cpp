@@ -62,7 +62,7 @@ Context* open_context(World& world, Device& device) {
   if (descriptor < 0) return refuse(EMFILE);
   Context& context = world.contexts.create();
   context.device = &device;
-  context.signal.descriptor = descriptor;
+  world.adopt(context.signal, descriptor);
   context.sz = sizeof(verbs_context);
   context.context.device = &device;
   context.context.cmd_fd = -1;

@@ -23,7 +23,8 @@ enum class Convention : std::uint8_t {
 namespace entry_detail {
 
 template <typename Wanted>
-using Object = std::remove_pointer_t<std::remove_reference_t<Wanted>>;
+using Object = std::conditional_t<std::is_reference_v<Wanted>, std::remove_reference_t<Wanted>,
+                                  std::remove_pointer_t<Wanted>>;
 
 template <typename Wanted>
 constexpr bool is_handle = std::is_base_of_v<Slot, Object<Wanted>>;

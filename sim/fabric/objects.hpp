@@ -28,6 +28,7 @@ struct Device : ibv_device, Slot {
 // A descriptor that the program sleeps on.
 struct Signal {
   int descriptor = -1;
+  bool ready = false;
   WaitQueue readers;
 };
 
@@ -124,7 +125,9 @@ struct WithSges {
   std::uint32_t sge_count = 0;
 
   static std::size_t size_for(std::size_t sges) { return sizeof(Request) + sges * sizeof(ibv_sge); }
-  std::span<ibv_sge> sges() { return {reinterpret_cast<ibv_sge*>(static_cast<Request*>(this) + 1), sge_count}; }
+  std::span<ibv_sge> sges() {
+    return {reinterpret_cast<ibv_sge*>(static_cast<Request*>(this) + 1), sge_count};
+  }
 };
 
 struct Receive : WithSges<Receive> {
@@ -193,7 +196,7 @@ struct Qp : ibv_qp, Child {
   Fifo<Receive> receives;
   Occupancy receive_slots;
 
-  Fifo<Send> sends;        // Those before `unsent` have been carried out.
+  Fifo<Send> sends;  // Those before `unsent` have been carried out.
   Send* unsent = nullptr;
   Occupancy send_slots;
   Stall stall = Stall::none;

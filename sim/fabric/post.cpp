@@ -28,8 +28,8 @@ bool supports(const Profile& profile, const Qp& qp, ibv_wr_opcode opcode) {
     case IBV_WR_SEND_WITH_INV:
       return !qp.datagram;
     default:
-      return (opcode == IBV_WR_RDMA_WRITE_WITH_IMM || is_atomic(opcode) || is_local(opcode)) && !qp.datagram &&
-             !profile.iwarp;
+      return (opcode == IBV_WR_RDMA_WRITE_WITH_IMM || is_atomic(opcode) || is_local(opcode)) &&
+             !qp.datagram && !profile.iwarp;
   }
 }
 
@@ -144,7 +144,8 @@ int post_one(World& world, Qp& qp, const ibv_recv_wr& wr) {
   if (qp.shared != nullptr || (qp.in(IBV_QPS_RESET) && !world.profile.iwarp)) return EINVAL;
   const ibv_qp_cap& cap = qp.attributes.cap;
   Occupancy& slots = qp.receive_slots;
-  const int error = post_one(world, qp.receives, wr, slots.used() < cap.max_recv_wr, cap.max_recv_sge, slots.posted + 1);
+  const int error =
+      post_one(world, qp.receives, wr, slots.used() < cap.max_recv_wr, cap.max_recv_sge, slots.posted + 1);
   if (error == 0) ++slots.posted;
   return error;
 }

@@ -25,6 +25,16 @@ ibv_qp_ex* to_extended(ibv_qp* /*qp*/) {
   return nullptr;
 }
 
+WaitQueue* would_sleep_on(int descriptor) {
+  if (current_world == nullptr) return nullptr;
+  for (Signal* signal : current_world->signals) {
+    if (signal->descriptor != descriptor) continue;
+    return signal->ready || current_world->environment.is_nonblocking(descriptor) ? nullptr
+                                                                                  : &signal->readers;
+  }
+  return nullptr;
+}
+
 constexpr Provider table{
     .ibv_get_device_list = verb<get_device_list>,
     .ibv_free_device_list = verb<free_list>,
@@ -97,6 +107,7 @@ constexpr Provider table{
     .rdma_leave_multicast = cm<unsupported<rdma_cm_id*, sockaddr*>>,
     .rdma_get_cm_event = cm<get_cm_event>,
     .rdma_ack_cm_event = cm<ack_cm_event>,
+    .would_sleep_on = would_sleep_on,
 };
 
 }  // namespace

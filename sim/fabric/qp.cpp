@@ -65,7 +65,8 @@ int query_qp(World& /*world*/, Qp& qp, ibv_qp_attr& attributes, int mask, ibv_qp
   if (qp.owner->error != 0) return qp.owner->error;
   attributes = qp.attributes;
   attributes.cur_qp_state = attributes.qp_state;
-  initial = {qp.qp_context, qp.sends_to, qp.receives_to, qp.shared, attributes.cap, qp.qp_type, qp.signal_all};
+  initial = {qp.qp_context,  qp.sends_to, qp.receives_to, qp.shared,
+             attributes.cap, qp.qp_type,  qp.signal_all};
   if ((mask & IBV_QP_STATE) != 0) qp.state = attributes.qp_state;
   return 0;
 }

@@ -18,7 +18,8 @@ struct Transition {
 };
 
 constexpr int placement = IBV_QP_PKEY_INDEX | IBV_QP_PORT;
-constexpr int when_ready = IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_MIN_RNR_TIMER | IBV_QP_PATH_MIG_STATE;
+constexpr int when_ready =
+    IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_MIN_RNR_TIMER | IBV_QP_PATH_MIG_STATE;
 
 // From the InfiniBand specification. Any state may also go to RESET or to the error state.
 constexpr Transition transitions[] = {
@@ -32,7 +33,8 @@ constexpr Transition transitions[] = {
      {0, IBV_QP_PKEY_INDEX | IBV_QP_QKEY}},
     {IBV_QPS_RTR,
      IBV_QPS_RTS,
-     {IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC, when_ready},
+     {IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY | IBV_QP_SQ_PSN | IBV_QP_MAX_QP_RD_ATOMIC,
+      when_ready},
      {IBV_QP_SQ_PSN, IBV_QP_CUR_STATE | IBV_QP_QKEY}},
     {IBV_QPS_RTS, IBV_QPS_RTS, {0, when_ready}, {0, IBV_QP_CUR_STATE | IBV_QP_QKEY}},
 };
@@ -49,9 +51,12 @@ bool is_legal(const Qp& qp, ibv_qp_state to, int mask) {
 }
 
 bool in_range(const Profile& profile, const ibv_qp_attr& wanted, int mask) {
-  const auto exceeds = [mask](int bit, unsigned value, unsigned most) { return (mask & bit) != 0 && value > most; };
-  return !(exceeds(IBV_QP_PORT, wanted.port_num - 1U, 0) || exceeds(IBV_QP_PKEY_INDEX, wanted.pkey_index, 0) ||
-           exceeds(IBV_QP_TIMEOUT, wanted.timeout, 31) || exceeds(IBV_QP_MIN_RNR_TIMER, wanted.min_rnr_timer, 31) ||
+  const auto exceeds = [mask](int bit, unsigned value, unsigned most) {
+    return (mask & bit) != 0 && value > most;
+  };
+  return !(exceeds(IBV_QP_PORT, wanted.port_num - 1U, 0) ||
+           exceeds(IBV_QP_PKEY_INDEX, wanted.pkey_index, 0) || exceeds(IBV_QP_TIMEOUT, wanted.timeout, 31) ||
+           exceeds(IBV_QP_MIN_RNR_TIMER, wanted.min_rnr_timer, 31) ||
            exceeds(IBV_QP_RETRY_CNT, wanted.retry_cnt, 7) || exceeds(IBV_QP_RNR_RETRY, wanted.rnr_retry, 7) ||
            exceeds(IBV_QP_MAX_QP_RD_ATOMIC, wanted.max_rd_atomic, profile.max_reads) ||
            exceeds(IBV_QP_MAX_DEST_RD_ATOMIC, wanted.max_dest_rd_atomic, profile.max_reads));
@@ -126,7 +131,8 @@ int modify_qp(World& world, Qp& qp, ibv_qp_attr& attributes, int mask) {
   if (qp.owner->error != 0) return qp.owner->error;
   const bool moves = (mask & IBV_QP_STATE) != 0;
   const ibv_qp_state to = moves ? attributes.qp_state : qp.attributes.qp_state;
-  const int error = world.profile.iwarp ? modify_iwarp(world, qp, to) : modify_roce(world, qp, attributes, to, mask);
+  const int error =
+      world.profile.iwarp ? modify_iwarp(world, qp, to) : modify_roce(world, qp, attributes, to, mask);
   if (error == 0 && moves) qp.state = to;
   return error;
 }

@@ -112,7 +112,8 @@ void send_reliably(World& world, Qp& qp, Send& request, Buffer& local) {
 
 void send_datagram(World& world, Qp& qp, Send& request, const Buffer& payload) {
   const Ah* ah = request.ah.get();
-  if (ah == nullptr || ah->domain != qp.domain) return finish_locally(world, qp, request, IBV_WC_LOC_QP_OP_ERR);
+  if (ah == nullptr || ah->domain != qp.domain)
+    return finish_locally(world, qp, request, IBV_WC_LOC_QP_OP_ERR);
   if (request.length > datagram_mtu) return finish_locally(world, qp, request, IBV_WC_LOC_LEN_ERR);
   Qp* peer = qp.owner->device->cut_off ? nullptr : find_responder(world, ah->route, request.remote_qp);
   finish_locally(world, qp, request, IBV_WC_SUCCESS);

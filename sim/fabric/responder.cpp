@@ -74,12 +74,14 @@ ibv_wc_status receive_send(World& world, Qp& qp, const Send& request, const Buff
   complete_receive(world, qp, receive, wc, is_solicited(request));
   if (wc.status == IBV_WC_SUCCESS) return IBV_WC_SUCCESS;
   if (wc.status == IBV_WC_LOC_PROT_ERR) return fail(world, qp, IBV_WC_REM_OP_ERR);
-  return fail(world, qp, wc.status == IBV_WC_REM_INV_REQ_ERR ? wc.status : world.profile.short_receive_sender_status);
+  return fail(world, qp,
+              wc.status == IBV_WC_REM_INV_REQ_ERR ? wc.status : world.profile.short_receive_sender_status);
 }
 
 // A request of no length has no key to check.
 ibv_wc_status open_target(World& world, Qp& qp, const Send& request, unsigned access, std::byte*& memory) {
-  if ((qp.attributes.qp_access_flags & access) == 0) return fail_with_event(world, qp, IBV_WC_REM_INV_REQ_ERR);
+  if ((qp.attributes.qp_access_flags & access) == 0)
+    return fail_with_event(world, qp, IBV_WC_REM_INV_REQ_ERR);
   if (request.length == 0) return IBV_WC_SUCCESS;
   memory = remote_memory(world, qp, request, access);
   return memory != nullptr ? IBV_WC_SUCCESS : fail_with_event(world, qp, IBV_WC_REM_ACCESS_ERR);
@@ -146,7 +148,8 @@ ibv_wc_status respond(World& world, Qp& responder, const Send& request, Buffer& 
   }
 }
 
-void receive_datagram(World& world, Qp& responder, const Qp& sender, const Send& request, const Buffer& payload) {
+void receive_datagram(World& world, Qp& responder, const Qp& sender, const Send& request,
+                      const Buffer& payload) {
   constexpr std::uint32_t use_own_key = 1U << 31;
   const std::uint32_t key = (request.key & use_own_key) != 0 ? sender.attributes.qkey : request.key;
   if (!responder.datagram || key != responder.attributes.qkey || !has_receive(responder)) return;

@@ -12,6 +12,7 @@ Qp* find_responder(World& world, Route route, std::uint32_t number);
 // memory: the payload, or the place for what is read.
 ibv_wc_status respond(World& world, Qp& responder, const Send& request, Buffer& local);
 
-void receive_datagram(World& world, Qp& responder, const Qp& sender, const Send& request, const Buffer& payload);
+void receive_datagram(World& world, Qp& responder, const Qp& sender, const Send& request,
+                      const Buffer& payload);
 
 }  // namespace verbstorm::fabric

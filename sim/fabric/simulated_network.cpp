@@ -54,7 +54,8 @@ void SimulatedNetwork::set_link(PathEnd end, bool up) {
     if (endpoint.port->link == port.link) endpoint.knows_neighbour = false;
   }
   for (const Port* affected : {&port, port.peer}) {
-    if (affected->device != nullptr) raise(world_, *affected->device, up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
+    if (affected->device != nullptr)
+      raise(world_, *affected->device, up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
   }
 }
 

@@ -5,7 +5,8 @@ namespace verbstorm::fabric {
 ibv_srq* create_srq(World& world, Pd& pd, ibv_srq_init_attr& attributes) {
   if (pd.owner->error != 0) return refuse(pd.owner->error);
   ibv_srq_attr& limits = attributes.attr;
-  if (limits.max_wr == 0 || limits.max_wr > world.profile.max_queue || limits.max_sge > world.profile.max_sge) {
+  if (limits.max_wr == 0 || limits.max_wr > world.profile.max_queue ||
+      limits.max_sge > world.profile.max_sge) {
     return refuse(EINVAL);
   }
   limits.max_wr = queue_size(world.profile, limits.max_wr);
@@ -23,7 +24,8 @@ int modify_srq(World& world, Srq& srq, ibv_srq_attr& attributes, int mask) {
   ibv_srq_attr limits = srq.limits;
   if ((mask & IBV_SRQ_MAX_WR) != 0) {
     if (world.profile.iwarp) return EOPNOTSUPP;
-    if (attributes.max_wr > world.profile.max_queue || attributes.max_wr < std::max(srq.receives.size(), 1U)) {
+    if (attributes.max_wr > world.profile.max_queue ||
+        attributes.max_wr < std::max(srq.receives.size(), 1U)) {
       return EINVAL;
     }
     limits.max_wr = queue_size(world.profile, attributes.max_wr);

@@ -107,7 +107,8 @@ class Ref {
   std::uint32_t generation_ = 0;
 };
 
-template <typename T>
+// An address that came straight back would make a stale handle look valid, so `quarantine` others go first.
+template <typename T, std::size_t quarantine = 128>
 class Pool {
   static_assert(std::is_trivially_destructible_v<T>);
 
@@ -141,9 +142,6 @@ class Pool {
   }
 
  private:
-  // An address that came straight back would make a stale handle look valid.
-  static constexpr std::size_t quarantine = 64;
-
   T& recycle() {
     const Slot old = *first_free_;
     ASAN_UNPOISON_MEMORY_REGION(slots_[old.index], sizeof(T));

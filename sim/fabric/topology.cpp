@@ -28,7 +28,8 @@ std::uint8_t host_number(Side side) {
 }
 
 Gid link_local(const Port& port) {
-  return {0xfe, 0x80, 0, 0, 0, 0, high(port.link), low(port.link), 0, 0, 0, 0, 0, 0, 0, host_number(port.side)};
+  return {0xfe, 0x80, 0, 0, 0, 0, high(port.link),       low(port.link), 0,
+          0,    0,    0, 0, 0, 0, host_number(port.side)};
 }
 
 // The path whose subnet holds `host`, if there were no end to paths; negative for a foreign subnet.
@@ -43,8 +44,9 @@ int subnet_of(const Gid& host) {
 Topology::Topology(Environment& environment, NetworkShape shape) : environment_(environment), shape_(shape) {
   if (shape.links < 1 || shape.paths < shape.links || shape.paths > max_paths ||
       shape.paths > shape.links * max_paths_per_link) {
-    throw BadInput(fmt::format("cannot simulate {} paths on {} links: each link takes 1 to {}, up to {} in all",
-                               shape.paths, shape.links, max_paths_per_link, max_paths));
+    throw BadInput(
+        fmt::format("cannot simulate {} paths on {} links: each link takes 1 to {}, up to {} in all",
+                    shape.paths, shape.links, max_paths_per_link, max_paths));
   }
   ports_.resize(position(shape.links, Side::client));
   endpoints_.resize(position(shape.paths, Side::client));
@@ -65,7 +67,8 @@ Endpoint& Topology::endpoint(PathEnd end) {
 
 Gid Topology::host(const Endpoint& endpoint, bool ipv6) {
   const std::uint8_t number = host_number(endpoint.port->side);
-  if (ipv6) return {0xfd, 0x76, 0, 0, 0, 0, high(endpoint.path), low(endpoint.path), 0, 0, 0, 0, 0, 0, 0, number};
+  if (ipv6)
+    return {0xfd, 0x76, 0, 0, 0, 0, high(endpoint.path), low(endpoint.path), 0, 0, 0, 0, 0, 0, 0, number};
   const int subnet = first_ipv4_subnet + endpoint.path;
   const std::uint8_t bytes[] = {10, high(subnet), low(subnet), number};
   return mapped_ipv4(bytes);
@@ -81,7 +84,8 @@ Endpoint* Topology::owner_of(const Gid& wanted) {
 Endpoint* Topology::source_for(const Gid& wanted) {
   const int path = subnet_of(wanted);
   if (path < 0 || path >= shape_.paths) return nullptr;
-  return &endpoints_[position(path, wanted.back() == host_number(Side::client) ? Side::server : Side::client)];
+  return &endpoints_[position(path,
+                              wanted.back() == host_number(Side::client) ? Side::server : Side::client)];
 }
 
 int Topology::gid_count(const Port& port) const {

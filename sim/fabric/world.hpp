@@ -31,10 +31,11 @@ struct World {
   Pool<EventChannel> event_channels{arena};
   Pool<Event> events{arena};
   Pool<Id> ids{arena};
-  Pool<Message> messages{arena};
+  Pool<Message, 0> messages{arena};
 
   std::pmr::vector<Id*> port_holders{&arena.blocks()};  // Listeners, and ids that chose their port.
   std::pmr::vector<void*> lists{&arena.blocks()};       // Device lists that the program holds.
+  std::pmr::vector<Signal*> signals{&arena.blocks()};
   std::uint16_t ephemeral_ports = 0;
   WaitQueue sleepers;  // For the rare waits: acks, a TCP handshake, a device's deletion.
 
@@ -62,10 +63,16 @@ struct World {
 
   void set_ready(Signal& signal, bool ready) {
     if (signal.descriptor < 0) return;
+    signal.ready = ready;
     environment.set_ready(signal.descriptor, Environment::Source::provider, ready);
     if (ready) wake(signal.readers);
   }
+  void adopt(Signal& signal, int descriptor) {
+    signal.descriptor = descriptor;
+    signals.push_back(&signal);
+  }
   void close(Signal& signal) {
+    std::erase(signals, &signal);
     if (signal.descriptor >= 0) environment.close_signal(std::exchange(signal.descriptor, -1));
     wake(signal.readers);
   }
