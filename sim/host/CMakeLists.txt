@@ -1,4 +1,4 @@
-verbstorm_library(verbstorm_host LINK verbstorm_core PkgConfig::nl)
+verbstorm_library(verbstorm_host LINK verbstorm_core PkgConfig::nl ${CMAKE_DL_LIBS})
 
 configure_file(share/guest-setup ${PROJECT_BINARY_DIR}/share/verbstorm/guest-setup COPYONLY)
 
@@ -17,3 +17,7 @@ target_link_libraries(guest-test PRIVATE verbstorm_host)
 # One level down, like bin, so that it finds lib and share.
 set_target_properties(guest-test PROPERTIES OUTPUT_NAME verbstorm-guest-test
                       RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec)
+
+if(BUILD_TESTING)
+  add_subdirectory(tests)
+endif()

@@ -51,7 +51,6 @@ Owned<rtnl_rule> rule_towards(const std::string& destination) {
   const auto address = parse(destination);
   auto rule = first_priority_rule(nl_addr_get_family(address.get()));
   rtnl_rule_set_dst(rule.get(), address.get());
-  rtnl_rule_set_iif(rule.get(), "lo");
   return rule;
 }
 
@@ -131,9 +130,10 @@ void Links::set_route(const Route& route, bool present) {
 
 void Links::add_rule(const Rule& rule) {
   const auto added = rule_towards(rule.destination);
+  if (!rule.arriving_on.empty()) rtnl_rule_set_iif(added.get(), rule.arriving_on.c_str());
   if (!rule.bound_to.empty()) rtnl_rule_set_oif(added.get(), rule.bound_to.c_str());
-  rtnl_rule_set_action(added.get(), rule.table != 0 ? FR_ACT_TO_TBL : FR_ACT_UNREACHABLE);
-  if (rule.table != 0) rtnl_rule_set_table(added.get(), rule.table);
+  rtnl_rule_set_action(added.get(), rule.table != Rule::unreachable ? FR_ACT_TO_TBL : FR_ACT_UNREACHABLE);
+  if (rule.table != Rule::unreachable) rtnl_rule_set_table(added.get(), rule.table);
   check_netlink(rtnl_rule_add(socket_.get(), added.get(), 0), "add a rule for " + rule.destination);
   move_local_rule_last(rtnl_rule_get_family(added.get()));
 }
@@ -144,6 +144,7 @@ void Links::move_local_rule_last(int family) {
   const auto local = first_priority_rule(family);
   rtnl_rule_set_action(local.get(), FR_ACT_TO_TBL);
   rtnl_rule_set_table(local.get(), RT_TABLE_LOCAL);
+  rtnl_rule_set_protocol(local.get(), RTPROT_KERNEL);
   check_netlink(rtnl_rule_add(socket_.get(), local.get(), 0), "copy the local rule");
   check_netlink(rtnl_rule_delete(socket_.get(), local.get(), 0), "move the local rule");
 }

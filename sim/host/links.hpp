@@ -19,11 +19,14 @@ struct Route {
   std::uint32_t metric = 1;
 };
 
-// Matches packets that this machine itself sends.
 struct Rule {
+  static constexpr std::uint32_t unreachable = 0;
+  static constexpr std::uint32_t local_table = 255;
+
   std::string destination;
+  std::uint32_t table = unreachable;
+  std::string arriving_on;  // Optional: only for packets that came in on this link.
   std::string bound_to;     // Optional: only for senders that are bound to this link.
-  std::uint32_t table = 0;  // 0 makes the destination unreachable.
 };
 
 // This machine's links, addresses and routes. What already holds is no error. Not thread-safe.

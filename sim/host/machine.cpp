@@ -4,7 +4,6 @@
 #include <fmt/format.h>
 #include <poll.h>
 #include <sys/random.h>
-#include <sys/socket.h>
 
 #include <algorithm>
 #include <csignal>
@@ -12,6 +11,8 @@
 #include "sim/core/failure.hpp"
 #include "sim/host/channel.hpp"
 #include "sim/host/image.hpp"
+#include "sim/host/saved_boot.hpp"
+#include "sim/host/sockets.hpp"
 #include "sim/host/system.hpp"
 
 namespace verbstorm::host {
@@ -76,44 +77,69 @@ Machine::Machine(const GuestOptions& options) {
   QemuSettings settings;
   settings.image = prepare_image(options.kernel);
   settings.writable = make_writable_folders(options.writable);
-  for (const Accelerator accelerator : candidates) {
-    const bool last = accelerator == candidates.back();
-    settings.accelerator = accelerator;
-    try {
-      start(settings);
-      wait_for_boot(last ? boot_limit : kvm_boot_limit);
-      break;
-    } catch (const RigBroke&) {
-      if (last) throw;
-      fmt::print(stderr,
-                 "verbstorm: the guest did not boot with KVM; VERBSTORM_ACCEL=tcg saves the attempt\n");
-    }
+  if (candidates.front() != Accelerator::kvm || !boot_with_kvm(settings, candidates.size() > 1)) {
+    boot_emulated(settings);
   }
   Channel(channel_.get()).send(MessageKind::attach, encode(make_attachment(settings)));
 }
 
-void Machine::start(QemuSettings settings) {
+bool Machine::boot_with_kvm(QemuSettings settings, bool may_fall_back) {
+  settings.accelerator = Accelerator::kvm;
+  try {
+    const Descriptor monitor = start(settings);
+    wait_for_boot(may_fall_back ? kvm_boot_limit : boot_limit);
+    return true;
+  } catch (const RigBroke&) {
+    if (!may_fall_back) throw;
+    fmt::print(stderr, "verbstorm: the guest did not boot with KVM; VERBSTORM_ACCEL=tcg saves the attempt\n");
+    return false;
+  }
+}
+
+void Machine::boot_emulated(QemuSettings settings) {
+  settings.clock_khz = measure_clock_khz();
+  const SavedBoot saved(settings);
+  const char* cold = std::getenv("VERBSTORM_COLD_BOOT");
+  const bool use_saved = cold == nullptr || *cold == '\0' || std::string_view(cold) == "0";
+  if (const Descriptor state = use_saved ? saved.open() : Descriptor()) {
+    try {
+      QemuSettings restoring = settings;
+      restoring.restoring = true;
+      Monitor(start(restoring)).restore(state.get());
+      wait_for_boot(boot_limit);
+      return;
+    } catch (const RigBroke&) {
+      saved.discard();
+    }
+  }
+  Descriptor socket = start(settings);
+  wait_for_boot(boot_limit);
+  if (!use_saved) return;
+  Monitor monitor(std::move(socket));
+  saved.save(monitor);
+}
+
+Descriptor Machine::start(QemuSettings settings) {
   qemu_.reset();
-  int ends[2];
-  checked(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), "make the guest's channel");
-  channel_ = Descriptor(ends[0]);
-  const Descriptor guest_end(ends[1]);
-  // A guest that has stopped reading must not block its own watchdog.
-  const timeval send_limit{60, 0};
-  ::setsockopt(channel_.get(), SOL_SOCKET, SO_SNDTIMEO, &send_limit, sizeof send_limit);
+  SocketPair channel;
+  SocketPair monitor;
+  channel_ = std::move(channel.ours);
   console_ = memory_file();
   ::fcntl(console_.get(), F_SETFL, O_APPEND);
   const Descriptor initramfs = memory_file(make_initramfs(settings.image));
-  settings.channel = guest_end.get();
+  settings.channel = channel.theirs.get();
   settings.console = console_.get();
+  settings.monitor = monitor.theirs.get();
   settings.initramfs = initramfs.get();
-  const Child::Streams streams{
-      settings.console, settings.console, {settings.channel, settings.console, settings.initramfs}};
-  qemu_ = std::make_unique<Child>(qemu_command(settings), streams, SIGKILL);
+  const std::vector inherited{settings.channel, settings.console, settings.monitor, settings.initramfs};
+  qemu_ = std::make_unique<Child>(qemu_command(settings),
+                                  Child::Streams{settings.console, settings.console, inherited}, SIGKILL);
+  return std::move(monitor.ours);
 }
 
 void Machine::wait_for_boot(Duration limit) {
   Channel channel(channel_.get());
+  channel.send(MessageKind::hello);
   for (Duration waited{}; waited < limit; waited += 1s) {
     pollfd readable{channel.descriptor(), POLLIN, 0};
     if (::poll(&readable, 1, 1000) <= 0) {

@@ -26,7 +26,10 @@ class Machine {
   [[nodiscard]] GuestPort port() const { return {channel_.get(), console_.get()}; }
 
  private:
-  void start(QemuSettings settings);
+  bool boot_with_kvm(QemuSettings settings, bool may_fall_back);
+  void boot_emulated(QemuSettings settings);
+  // Returns the socket of QEMU's monitor.
+  Descriptor start(QemuSettings settings);
   void wait_for_boot(Duration limit);
 
   Descriptor channel_;

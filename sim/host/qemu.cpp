@@ -31,28 +31,6 @@ std::string escaped(const std::string& text) {
   return result;
 }
 
-// An emulated CPU passes this machine's time stamp counter through. The kernel would measure its rate
-// against an emulated timer, which goes wrong when the machine is busy, and then use a far slower clock.
-std::string clock_arguments() {
-#ifdef __x86_64__
-  using Clock = std::chrono::steady_clock;
-  const auto sample = [] {
-    for (;;) {
-      const auto before = Clock::now();
-      const auto ticks = __builtin_ia32_rdtsc();
-      if (Clock::now() - before < std::chrono::microseconds(5)) return std::pair(before, ticks);
-    }
-  };
-  const auto [start, first] = sample();
-  std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  const auto [end, last] = sample();
-  const double milliseconds = std::chrono::duration<double, std::milli>(end - start).count();
-  return fmt::format(" tsc=reliable tsc_early_khz={:.0f}", static_cast<double>(last - first) / milliseconds);
-#else
-  return "";
-#endif
-}
-
 void add_export(std::vector<std::string>& command, const std::string& tag, const std::string& folder,
                 bool writable) {
   command.insert(command.end(),
@@ -96,6 +74,26 @@ std::vector<Accelerator> accelerators() {
   return {Accelerator::tcg};
 }
 
+std::int64_t measure_clock_khz() {
+#ifdef __x86_64__
+  using Clock = std::chrono::steady_clock;
+  // A reading counts only if nothing came between its two halves. The bound grows, for slow clocks.
+  const auto sample = [] {
+    for (std::chrono::nanoseconds bound(200);; bound += bound / 16) {
+      const auto before = Clock::now();
+      const auto ticks = __builtin_ia32_rdtsc();
+      if (Clock::now() - before < bound) return std::pair(before, ticks);
+    }
+  };
+  const auto [start, first] = sample();
+  std::this_thread::sleep_for(std::chrono::milliseconds(10));
+  const auto [end, last] = sample();
+  return static_cast<std::int64_t>(last - first) * 1'000'000 / std::chrono::nanoseconds(end - start).count();
+#else
+  return 0;
+#endif
+}
+
 std::vector<std::string> qemu_command(const QemuSettings& settings) {
   const bool kvm = settings.accelerator == Accelerator::kvm;
   // Emulation copies a byte at a time when asked for "rep movsb", and walks a fifth level of page tables.
@@ -111,14 +109,18 @@ std::vector<std::string> qemu_command(const QemuSettings& settings) {
       {"-nic", "none"},
       {"-kernel", settings.image / "kernel"},
       {"-initrd", fmt::format("/proc/self/fd/{}", settings.initramfs)},
-      {"-append", std::string(kernel_arguments) + (kvm ? "" : clock_arguments())},
+      {"-append", std::string(kernel_arguments) +
+                      (kvm ? "" : fmt::format(" tsc=reliable tsc_early_khz={}", settings.clock_khz))},
       {"-chardev", fmt::format("file,id=console,append=on,path=/proc/self/fd/{}", settings.console)},
+      {"-chardev", fmt::format("socket,id=monitor,fd={}", settings.monitor)},
+      {"-mon", "monitor,mode=control"},
       {"-serial", "chardev:console"},
       {"-chardev", fmt::format("socket,id=channel,fd={}", settings.channel)},
       {"-device", "virtio-serial-pci,max_ports=2"},
       {"-device", fmt::format("virtserialport,chardev=channel,name={}", port_name)},
   };
   for (const auto& [option, value] : options) command.insert(command.end(), {option, value});
+  if (settings.restoring) command.insert(command.end(), {"-incoming", "defer"});
   add_export(command, "host", "/", false);
   for (std::size_t slot = 0; slot < max_writable_folders; ++slot) {
     const bool used = slot < settings.writable.size();

@@ -18,13 +18,20 @@ std::string why_not_kvm();
 // Those to try, in order. VERBSTORM_ACCEL=kvm or tcg allows only that one.
 std::vector<Accelerator> accelerators();
 
+// An emulated CPU passes this machine's time stamp counter through. The kernel would measure its rate against
+// an emulated timer, which goes wrong when the machine is busy, and then use a far slower clock.
+std::int64_t measure_clock_khz();
+
 struct QemuSettings {
   Accelerator accelerator = Accelerator::tcg;
   std::filesystem::path image;
+  std::int64_t clock_khz = 0;  // For emulation.
   std::vector<std::string> writable;
+  bool restoring = false;  // Wait for a saved boot.
   // Descriptors that QEMU inherits.
   int channel = -1;
   int console = -1;
+  int monitor = -1;
   int initramfs = -1;
 };
 

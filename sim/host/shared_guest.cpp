@@ -5,15 +5,13 @@
 #include <poll.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
-#include <sys/un.h>
 #include <sys/wait.h>
 
-#include <array>
-#include <cstring>
 #include <thread>
 
 #include "sim/core/failure.hpp"
 #include "sim/host/relay.hpp"
+#include "sim/host/sockets.hpp"
 #include "sim/host/system.hpp"
 
 // A keeper process holds the machine, and lends its port to one borrower at a time. A borrower that sends a
@@ -21,58 +19,33 @@
 namespace verbstorm::host {
 namespace {
 
-// In the abstract namespace, where a name goes when its socket does.
-sockaddr_un keeper_address(pid_t owner, const GuestOptions& options) {
+std::string keeper_name(pid_t owner, const GuestOptions& options) {
   std::string folders = options.kernel;
   for (const auto& folder : options.writable) folders += ":" + std::filesystem::absolute(folder).string();
-  sockaddr_un address{AF_UNIX, {}};
-  fmt::format_to(&address.sun_path[1], "verbstorm-guest-{}-{}-{:x}", ::getuid(), owner,
-                 std::hash<std::string>{}(folders));
-  return address;
+  return fmt::format("verbstorm-guest-{}-{}-{:x}", ::getuid(), owner, std::hash<std::string>{}(folders));
 }
 
-Descriptor make_socket() {
-  return Descriptor(checked(::socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0), "make a socket"));
-}
-
-// Such names have no permissions of their own.
+// Abstract names have no permissions of their own.
 bool same_user(int socket) {
   ucred peer{};
   socklen_t size = sizeof peer;
   return ::getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == ::geteuid();
 }
 
-// An exit status and its reason; with status 0, the port's descriptors.
-struct Loan {
-  std::array<char, 65536> text{};
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(GuestPort))> control{};
-  iovec data{text.data(), text.size() - 1};
-  msghdr message{nullptr, 0, &data, 1, control.data(), control.size(), 0};
-};
-
+// The answer to a borrower is the port's descriptors, or an exit status and its reason.
 void lend(int borrower, const GuestPort& port) {
-  Loan loan;
-  loan.data.iov_len = 1;
-  cmsghdr* header = CMSG_FIRSTHDR(&loan.message);
-  *header = {CMSG_LEN(sizeof port), SOL_SOCKET, SCM_RIGHTS};
-  std::memcpy(CMSG_DATA(header), &port, sizeof port);
-  ::sendmsg(borrower, &loan.message, MSG_NOSIGNAL);
+  send_with_descriptors(borrower, "lent", {port.channel, port.console});
 }
 
 void refuse(int borrower, const Failure& failure) {
-  const std::string text = static_cast<char>(failure.status()) + std::string(failure.what());
-  ::send(borrower, text.data(), text.size(), MSG_NOSIGNAL);
+  send_with_descriptors(borrower, static_cast<char>(failure.status()) + std::string(failure.what()), {});
 }
 
-GuestPort borrow(int keeper) {
-  Loan loan;
-  const ssize_t size = ::recvmsg(keeper, &loan.message, MSG_CMSG_CLOEXEC);
-  if (size > 0 && loan.text[0] != 0) throw Failure(static_cast<ExitStatus>(loan.text[0]), &loan.text[1]);
-  const cmsghdr* header = CMSG_FIRSTHDR(&loan.message);
-  if (size <= 0 || header == nullptr) throw RigBroke("the keeper of the shared guest has gone");
-  GuestPort port;
-  std::memcpy(&port, CMSG_DATA(header), sizeof port);
-  return port;
+std::vector<Descriptor> borrow(int keeper) {
+  Packet answer = receive_packet(keeper);
+  if (answer.descriptors.size() == 2) return std::move(answer.descriptors);
+  if (answer.bytes.empty()) throw RigBroke("the keeper of the shared guest has gone");
+  throw Failure(static_cast<ExitStatus>(answer.bytes[0]), answer.bytes.substr(1));
 }
 
 // An idle guest says nothing, so anything to read means that it has stopped.
@@ -122,15 +95,13 @@ void start_keeper(int listener, pid_t owner, const GuestOptions& options) {
 
 Descriptor reach_keeper(const GuestOptions& options) {
   const pid_t owner = ::getppid();
-  const sockaddr_un name = keeper_address(owner, options);
-  const auto* address = reinterpret_cast<const sockaddr*>(&name);
+  const std::string name = keeper_name(owner, options);
   for (int attempt = 0; attempt < 100; ++attempt) {
-    if (const Descriptor listener = make_socket(); ::bind(listener.get(), address, sizeof name) == 0) {
+    if (const Descriptor listener = bind_abstract(name)) {
       checked(::listen(listener.get(), SOMAXCONN), "listen for tests");
       start_keeper(listener.get(), owner, options);
     }
-    Descriptor keeper = make_socket();
-    if (::connect(keeper.get(), address, sizeof name) == 0 && same_user(keeper.get())) return keeper;
+    if (Descriptor keeper = connect_abstract(name); keeper && same_user(keeper.get())) return keeper;
     // Another process has the name, and is about to listen.
     std::this_thread::sleep_for(std::chrono::milliseconds(50));
   }
@@ -141,10 +112,8 @@ Descriptor reach_keeper(const GuestOptions& options) {
 
 int run_in_shared_guest(const std::vector<std::string>& command, const GuestOptions& options) {
   const Descriptor keeper = reach_keeper(options);
-  const GuestPort port = borrow(keeper.get());
-  const Descriptor channel(port.channel);
-  const Descriptor console(port.console);
-  const Outcome outcome = relay_command(port, command, options);
+  const std::vector<Descriptor> port = borrow(keeper.get());
+  const Outcome outcome = relay_command({port[0].get(), port[1].get()}, command, options);
   const auto status = static_cast<ExitStatus>(outcome.status);
   if (outcome.reusable != 0 && (status == ExitStatus::passed || status == ExitStatus::cannot_run)) {
     ::send(keeper.get(), "", 1, MSG_NOSIGNAL);

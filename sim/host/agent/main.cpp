@@ -48,12 +48,13 @@ Message receive(Channel& channel) {
 
 [[noreturn]] void serve(Channel& channel) {
   provide_devices();
-  channel.send(MessageKind::booted);
   Attachment attachment;
   bool used = false;
   for (;;) {
     const Message message = receive(channel);
-    if (message.kind == MessageKind::attach) {
+    if (message.kind == MessageKind::hello) {
+      channel.send(MessageKind::booted);
+    } else if (message.kind == MessageKind::attach) {
       attachment = decode<Attachment>(message.body);
       attach(attachment);
     } else if (message.kind == MessageKind::run) {

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <string>
+
+#include "sim/host/descriptor.hpp"
+
+namespace verbstorm::host {
+
+// QEMU's control socket, as far as saving and restoring a machine needs it. Failures throw RigBroke.
+class Monitor {
+ public:
+  explicit Monitor(Descriptor socket);
+
+  // After either, the machine runs. restore() is for a QEMU that was started to wait for it.
+  void save(int file);
+  void restore(int file);
+
+ private:
+  void migrate(const std::string& command, int file);
+  std::string execute(const std::string& command, const std::string& arguments = "{}", int descriptor = -1);
+  std::string read_line();
+
+  Descriptor socket_;
+  std::string received_;
+};
+
+}  // namespace verbstorm::host

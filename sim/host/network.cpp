@@ -1,0 +1,241 @@
+#include "sim/host/network.hpp"
+
+#include <arpa/inet.h>
+#include <fmt/format.h>
+
+#include <map>
+#include <mutex>
+#include <set>
+
+#include "sim/core/failure.hpp"
+#include "sim/host/device_removal.hpp"
+#include "sim/host/devices.hpp"
+#include "sim/host/links.hpp"
+#include "sim/host/slot.hpp"
+#include "sim/host/system.hpp"
+#include "sim/host/wait.hpp"
+
+// Both ends of a link are in one network namespace, because rxe works in no other. Rules ahead of the table
+// of local addresses make their packets cross the veth pair all the same.
+namespace verbstorm::host {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration settling_limit = 30s;
+constexpr Side sides[] = {Side::client, Side::server};
+
+PathEnd opposite(PathEnd end) {
+  return {end.path, end.side == Side::server ? Side::client : Side::server};
+}
+
+in6_addr as_gid(const std::string& address) {
+  in6_addr gid{};
+  ::inet_pton(AF_INET6, (address.find(':') == std::string::npos ? "::ffff:" + address : address).c_str(),
+              &gid);
+  return gid;
+}
+
+bool has_gid(const std::string& device, const std::string& address, int entries) {
+  const in6_addr wanted = as_gid(address);
+  for (int index = 0; index < entries; ++index) {
+    const in6_addr gid =
+        as_gid(read_setting(fmt::format("/sys/class/infiniband/{}/ports/1/gids/{}", device, index)));
+    if (IN6_ARE_ADDR_EQUAL(&gid, &wanted)) return true;
+  }
+  return false;
+}
+
+// librdmacm lets go of a removed device only while it can see another. The guest has one from the start.
+// Elsewhere it stays until the machine restarts, since every process that lists the devices opens it.
+void provide_spare_device(Links& links, const std::string& driver) {
+  if (device_exists("spare0")) return;
+  links.add_pair("spare0-link", "spare0-peer");
+  try {
+    create_device("spare0", driver, "spare0-link");
+  } catch (const Failure&) {
+    if (device_exists("spare0")) return;
+    links.remove("spare0-link");
+    throw;
+  }
+}
+
+class RealNetwork final : public Network {
+ public:
+  RealNetwork(std::string_view driver, const NetworkShape& shape) : driver_(driver), shape_(shape) {}
+
+  ~RealNetwork() override {
+    try {
+      for (auto& [name, removal] : removals_) removal->wait_until_gone(1s);
+      std::ignore = slot_.clear();
+    } catch (const Failure& failure) {
+      fmt::print(stderr, "verbstorm: soft devices were left behind: {}\n", failure.what());
+    }
+  }
+
+  void build() {
+    provide_spare_device(links_, driver_);
+    for (int link = 0; link < shape_.links; ++link) add_link(link);
+    add_rules();
+    for (int link = 0; link < shape_.links; ++link) {
+      for (const Side side : sides) create_device(device({link, side}), driver_, interface({link, side}));
+      settle(link);
+    }
+  }
+
+  std::string address(PathEnd end) override { return slot_.address(valid(end), shape_.ipv6); }
+  std::string device(PathEnd end) override { return slot_.device(driver_, link_of(end), end.side); }
+
+  void set_link(PathEnd end, bool up) override {
+    const std::lock_guard lock(mutex_);
+    if (is_up(end) == up) return;
+    links_.set_up(interface(end), up);
+    if (!up) {
+      down_.insert(interface(end));
+      return;
+    }
+    down_.erase(interface(end));
+    configure(link_of(end), end.side);
+    settle(link_of(end));
+  }
+
+  void set_route(PathEnd end, bool present) override {
+    const std::lock_guard lock(mutex_);
+    if (present) {
+      unrouted_.erase(address(end));
+    } else {
+      unrouted_.insert(address(end));
+    }
+    if (is_up(end)) links_.set_route(route_from(end), present);
+  }
+
+  void set_loss(PathEnd end, int percent) override {
+    if (percent < 0 || percent > 100) throw BadInput(fmt::format("a loss of {}% is impossible", percent));
+    const std::lock_guard lock(mutex_);
+    links_.set_loss(interface(end), percent);
+  }
+
+  void remove_device(PathEnd end, Removal how) override {
+    if (how == Removal::hardware) throw CannotRun("only the simulator can remove a device as hardware does");
+    const std::lock_guard lock(mutex_);
+    if (removals_.contains(device(end))) return;
+    auto removal = std::make_unique<DeviceRemoval>(device(end));
+    removal->wait_until_announced();
+    removals_[device(end)] = std::move(removal);
+  }
+
+  // The program may need other changes to the network before it lets go, so the wait leaves the lock free.
+  void add_device(PathEnd end) override {
+    const std::string name = device(end);
+    const bool added = wait_until(settling_limit, [&] {
+      const std::lock_guard lock(mutex_);
+      const auto removal = removals_.find(name);
+      if (removal == removals_.end()) return true;
+      if (!removal->second->wait_until_gone(0s)) return false;
+      create_device(name, driver_, interface(end));
+      removals_.erase(removal);
+      settle(link_of(end));
+      return true;
+    });
+    if (!added)
+      throw RigBroke("cannot add " + name + " again: the program has not let go of the removed one");
+  }
+
+ private:
+  [[nodiscard]] PathEnd valid(PathEnd end) const {
+    if (end.path < 0 || end.path >= shape_.paths)
+      throw BadInput(fmt::format("there is no path {}", end.path));
+    return end;
+  }
+  [[nodiscard]] int link_of(PathEnd end) const { return valid(end).path % shape_.links; }
+  [[nodiscard]] std::string interface(PathEnd end) const { return slot_.interface(link_of(end), end.side); }
+  [[nodiscard]] bool is_up(PathEnd end) const { return !down_.contains(interface(end)); }
+
+  Route route_from(PathEnd end) {
+    return {slot_.route_table(), address(opposite(end)), interface(end), address(end)};
+  }
+
+  void add_link(int link) {
+    links_.add_pair(interface({link, Side::client}), interface({link, Side::server}));
+    for (const Side side : sides) {
+      const std::string name = interface({link, side});
+      write_setting("/proc/sys/net/ipv4/conf/" + name + "/accept_local", "1");
+      write_setting("/proc/sys/net/ipv4/conf/" + name + "/rp_filter", "0");
+      write_setting("/proc/sys/net/ipv6/conf/" + name + "/accept_dad", "0");
+      write_setting("/proc/sys/net/ipv6/conf/" + name + "/disable_ipv6", shape_.ipv6 ? "0" : "1");
+      links_.set_up(name, true);
+    }
+    for (const Side side : sides) configure(link, side);
+  }
+
+  void add_rules() {
+    const std::string subnet = slot_.subnet(shape_.ipv6);
+    std::vector<std::string> interfaces;
+    for (int link = 0; link < shape_.links; ++link) {
+      for (const Side side : sides) interfaces.push_back(interface({link, side}));
+    }
+    for (const std::string& name : interfaces) links_.add_rule({subnet, Rule::local_table, name});
+    links_.add_rule({subnet, slot_.route_table()});
+    // For an IPv4 sender that is bound to a link, the kernel takes the lack of a route to mean that the peer
+    // is on that link. Those get a route through a gateway that never answers.
+    for (const std::string& name : interfaces) {
+      if (!shape_.ipv6) links_.add_rule({subnet, slot_.dead_end_table(), "", name});
+    }
+    links_.add_rule({subnet, Rule::unreachable});
+  }
+
+  // A link that goes down loses its routes, and its IPv6 addresses.
+  void configure(int link, Side side) {
+    for (PathEnd end{link, side}; end.path < shape_.paths; end.path += shape_.links) {
+      links_.add_address(interface(end), address(end));
+      if (!unrouted_.contains(address(end))) links_.set_route(route_from(end), true);
+    }
+    if (shape_.ipv6) return;
+    const auto metric = static_cast<std::uint32_t>(2 * link + (side == Side::server ? 2 : 1));
+    links_.set_route({slot_.dead_end_table(), slot_.subnet(false), interface({link, side}), "",
+                      slot_.unused_address(false), metric},
+                     true);
+  }
+
+  // The carrier and rxe's table of addresses follow a change only some time later.
+  void settle(int link) {
+    if (!is_up({link, Side::client}) || !is_up({link, Side::server})) return;
+    for (int path = link; path < shape_.paths; path += shape_.links) {
+      for (const Side side : sides) {
+        if (!wait_until(settling_limit, [&] { return is_ready({path, side}); })) {
+          throw RigBroke(interface({path, side}) + " did not come up");
+        }
+      }
+    }
+  }
+
+  bool is_ready(PathEnd end) {
+    if (read_setting("/sys/class/net/" + interface(end) + "/operstate") != "up") return false;
+    return driver_ != "rxe" || removals_.contains(device(end)) ||
+           has_gid(device(end), address(end), shape_.paths + 4);
+  }
+
+  const std::string driver_;
+  const NetworkShape shape_;
+  const Slot slot_ = Slot::acquire();
+  std::mutex mutex_;
+  Links links_;
+  std::set<std::string> down_;      // Interfaces.
+  std::set<std::string> unrouted_;  // The addresses whose route to the other end was removed.
+  std::map<std::string, std::unique_ptr<DeviceRemoval>> removals_;
+};
+
+}  // namespace
+
+std::unique_ptr<Network> make_network(std::string_view backend, const NetworkShape& shape) {
+  if (backend != "rxe" && backend != "siw") throw BadInput(fmt::format("{} is neither rxe nor siw", backend));
+  if (shape.paths < 1 || shape.paths > Slot::max_paths || shape.links < 1) {
+    throw BadInput(fmt::format("real devices carry 1 to {} paths, on at least one link", Slot::max_paths));
+  }
+  auto network = std::make_unique<RealNetwork>(
+      backend, NetworkShape{shape.paths, std::min(shape.links, shape.paths), shape.ipv6});
+  network->build();
+  return network;
+}
+
+}  // namespace verbstorm::host

@@ -1,0 +1,106 @@
+#include "sim/host/slot.hpp"
+
+#include <fmt/format.h>
+
+#include <list>
+
+#include "sim/core/failure.hpp"
+#include "sim/host/device_removal.hpp"
+#include "sim/host/devices.hpp"
+#include "sim/host/links.hpp"
+#include "sim/host/sockets.hpp"
+#include "sim/host/system.hpp"
+
+namespace verbstorm::host {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr int slot_count = 64;
+constexpr std::uint32_t first_table = 76000;
+// Long enough for a deletion that nothing holds up.
+constexpr Duration deletion_limit = 2s;
+
+char letter(Side side) {
+  return side == Side::server ? 's' : 'c';
+}
+
+}  // namespace
+
+std::optional<Slot> Slot::try_lock(int number) {
+  Descriptor lock = bind_abstract(fmt::format("verbstorm-network-{}", number));
+  if (!lock) return std::nullopt;
+  return Slot(number, std::move(lock));
+}
+
+Slot Slot::acquire() {
+  const std::vector<std::string> interfaces = names_in("/sys/class/net");
+  std::optional<Slot> chosen;
+  for (int number = 0; number < slot_count; ++number) {
+    const bool used = std::ranges::count(interfaces, Slot(number, {}).interface(0, Side::client)) != 0;
+    if (chosen && !used) continue;
+    std::optional<Slot> slot = try_lock(number);
+    if (slot && slot->clear() && !chosen) chosen = std::move(slot);
+  }
+  if (!chosen) throw RigBroke(fmt::format("all {} sets of soft devices are in use", slot_count));
+  return std::move(*chosen);
+}
+
+std::string Slot::interface(int link, Side side) const {
+  return fmt::format("vs{}{}{}", number_, letter(side), link);
+}
+
+std::string Slot::device(std::string_view driver, int link, Side side) const {
+  return fmt::format("{}_{}", driver, interface(link, side));
+}
+
+// The IPv4 range is set aside for benchmarks, and the IPv6 one is local.
+std::string Slot::host_address(int host, bool ipv6) const {
+  if (ipv6) return fmt::format("fd76:7374:{:x}::{:x}", number_ + 1, host);
+  return fmt::format("198.18.{}.{}", number_, host);
+}
+
+std::string Slot::address(PathEnd end, bool ipv6) const {
+  return host_address(2 * end.path + (end.side == Side::server ? 2 : 1), ipv6);
+}
+
+std::string Slot::subnet(bool ipv6) const {
+  return host_address(0, ipv6) + (ipv6 ? "/64" : "/24");
+}
+
+std::string Slot::unused_address(bool ipv6) const {
+  return host_address(254, ipv6);
+}
+
+std::uint32_t Slot::route_table() const {
+  return first_table + 2 * static_cast<std::uint32_t>(number_);
+}
+
+// Link 0 is made first and removed last, so it shows whether anything is there.
+bool Slot::clear() const {
+  int links = 0;
+  while (Links::exists(interface(links, Side::client))) ++links;
+  if (links == 0) return true;
+
+  std::list<DeviceRemoval> removals;
+  for (int link = 0; link < links; ++link) {
+    for (const Side side : {Side::client, Side::server}) {
+      for (const char* driver : {"rxe", "siw"}) {
+        if (const std::string name = device(driver, link, side); device_exists(name))
+          removals.emplace_back(name);
+      }
+    }
+  }
+  for (DeviceRemoval& removal : removals) removal.wait_until_announced();
+  // Removing the link under an open device would block too.
+  for (DeviceRemoval& removal : removals) {
+    if (!removal.wait_until_gone(deletion_limit)) return false;
+  }
+  Links netlink;
+  netlink.remove_rules(subnet(false));
+  netlink.remove_rules(subnet(true));
+  while (links > 0) netlink.remove(interface(--links, Side::client));
+  return true;
+}
+
+}  // namespace verbstorm::host
