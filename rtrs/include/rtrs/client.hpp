@@ -127,7 +127,7 @@ class Memory {
   friend class client::Session;
   std::shared_ptr<client::Session> session_;
   std::span<std::byte> bytes_;
-  std::uint32_t slot_ = 0;
+  std::uint32_t id_ = 0;
 };
 
 // One piece of a scatter list. Data is copied, except for a read of one segment, or a write of up to five,
@@ -170,10 +170,10 @@ class Client {
   Result<> read(const Permit& permit, std::span<const std::byte> header, std::span<const ReadSegment> data,
                 Completion done);
 
-  // Runs the completions of Lane::polled(index) without waiting, and returns how many there were.
+  // Runs the completions of Lane::polled(index) without waiting; 0 means that there were none. Not for
+  // callbacks.
   Result<std::size_t> poll(unsigned index);
 
-  // At most 64 at a time; ENOSPC beyond that.
   Result<Memory> register_memory(std::span<std::byte> bytes);
 
   // These four return when the work is done. ENOENT for an unknown path.

@@ -1,0 +1,92 @@
+#include "rtrs/server/listener.hpp"
+
+#include <algorithm>
+
+namespace rtrs::server {
+namespace {
+
+constexpr int backlog = 64;
+
+}  // namespace
+
+Result<> Listener::open() {
+  RTRS_TRY(cm_.open());
+  if (options_.listen.empty()) RTRS_TRY(listen_everywhere());
+  for (const Address& address : options_.listen) RTRS_TRY(add_port(address));
+  return cm_.start([this](const transport::CmEvent& event) { handle(event); },
+                   [this] { return do_chores(); });
+}
+
+void Listener::close() {
+  const rt::Lock lock(closing_);
+  registry_.close();
+  cm_.stop();
+  registry_.reap();
+  ports_.clear();
+  cm_.close();
+}
+
+Result<> Listener::listen(Port& port) {
+  const Address address = port.address.with_port(options_.port);
+  transport::Handle<rdma_cm_id> id;
+  RTRS_TRY(cm_.create_id(id, address, nullptr));
+  RTRS_TRY(check_cm(rdma_bind_addr(id.get(), const_cast<sockaddr*>(&address.raw())), "rdma_bind_addr"));
+  RTRS_TRY(check_cm(rdma_listen(id.get(), backlog), "rdma_listen"));
+  port.id = std::move(id);
+  return {};
+}
+
+Result<> Listener::add_port(const Address& address) {
+  Port port{.address = address};
+  RTRS_TRY(listen(port));
+  ports_.push_back(std::move(port));
+  return {};
+}
+
+// The IPv6 wildcard serves IPv4 too. A machine may lack IPv6, and most devices have no InfiniBand addresses.
+Result<> Listener::listen_everywhere() {
+  const auto both = add_port(*Address::parse("ip:::"));
+  if (!both && both.error().code != EAFNOSUPPORT) return both;
+  if (!both) RTRS_TRY(add_port(*Address::parse("ip:0.0.0.0")));
+  std::ignore = add_port(*Address::parse("gid:::"));
+  return {};
+}
+
+void Listener::handle(const transport::CmEvent& event) {
+  if (event.type == RDMA_CM_EVENT_CONNECT_REQUEST) return take_request(event);
+  if (event.id->context != nullptr) return static_cast<Connection*>(event.id->context)->handle(event);
+  if (event.type != RDMA_CM_EVENT_DEVICE_REMOVAL && event.type != RDMA_CM_EVENT_ADDR_CHANGE) return;
+  // The id can be destroyed only once this event has been acknowledged.
+  for (Port& port : ports_) port.lost = port.lost || port.id.get() == event.id;
+  cm_.wake();
+}
+
+void Listener::take_request(const transport::CmEvent& event) {
+  transport::Handle<rdma_cm_id> id(event.id);
+  const rt::LabelScope label(label_of(address_of(*id)));
+  const auto request = wire::decode_connection_request(event.private_data);
+  if (!request) return reject(*id, ECONNRESET);
+  if (transport::is_iwarp(*id->verbs) && !request->extensions.sent_immediates)
+    return reject(*id, EPROTONOSUPPORT);
+  const auto path = registry_.admit(*request, *id);
+  if (!path) return reject(*id, path.error().code);
+  (*path)->add_connection(std::move(id), *request);
+}
+
+rt::Time Listener::do_chores() {
+  registry_.reap();
+  for (Port& port : ports_) {
+    if (!std::exchange(port.lost, false)) continue;
+    port.id.reset();
+    transport::forget_removed_devices();
+    relisten_at_ = rt::now();
+  }
+  if (rt::now() < relisten_at_) return relisten_at_;
+  relisten_at_ = rt::never;
+  for (Port& port : ports_) {
+    if (!port.id && !listen(port)) relisten_at_ = rt::deadline_after(options_.relisten_interval);
+  }
+  return relisten_at_;
+}
+
+}  // namespace rtrs::server

@@ -1,0 +1,107 @@
+// A server path's requests, from their arrival to their response.
+
+#include "rtrs/server/path.hpp"
+#include "rtrs/server/registry.hpp"
+
+namespace rtrs::server {
+
+void Path::take_request(Connection& connection, std::uint32_t immediate) {
+  if (!state_.is(PathState::connected) || !live_) return;
+  if (const auto admitted = admit(connection, immediate); !admitted) fail(admitted.error());
+}
+
+Result<> Path::admit(Connection& connection, std::uint32_t immediate) {
+  const auto [chunk, offset] = wire::decode_request_immediate(immediate, options_.queue_depth);
+  if (chunk >= operations_.size()) return failure(EPROTO, "the client's request names no chunk");
+  Operation& operation = operations_[chunk];
+  if (operation.busy.exchange(true)) return failure(EPROTO, "the client reused a chunk before its response");
+  if (options_.always_invalidate) RTRS_TRY(chunks_.revoke(chunk));
+
+  const std::span<std::byte> bytes = chunks_.bytes(chunk);
+  const auto header = wire::decode_request_header(bytes, offset, first_request_.extensions.sequences);
+  if (!header) return failure(EPROTO, "the client's request header is malformed");
+  operation.connection = &connection;
+  operation.header = *header;
+  operation.data = {bytes.data(), offset - std::size_t{header->user_length}};
+  operation.user_header = {bytes.data() + offset - header->user_length, header->user_length};
+  statistics_->traffic.count(operation.direction(), offset);
+
+  statistics_->inflight.fetch_add(1);
+  unfinished_.fetch_add(1);
+  const ChunkOrder::Turn turn = session_->order.enter(operation);
+  if (turn == ChunkOrder::Turn::now) serve(operation);
+  if (turn != ChunkOrder::Turn::never) return {};
+  statistics_->inflight.fetch_sub(1);
+  unfinished_.fetch_sub(1);
+  return failure(ESTALE, "the client has sent this request again on another path");
+}
+
+void Path::serve(Operation& operation) {
+  try {
+    options_.on_request(Request(&operation));
+  } catch (const std::exception&) {
+    // Unless the handler had answered the request or kept it, unwinding has answered EIO.
+    rt::note("handler threw");
+  }
+}
+
+void Path::resume(Operation& operation) {
+  const rt::Lock lock(mutex_);
+  resumed_.push_back(&operation);
+  changed_.notify_all();
+}
+
+// Here and not inside reply(), whose caller may hold locks that the handler takes.
+void Path::serve_resumed(rt::Lock& lock) {
+  const std::vector<Operation*> operations = std::exchange(resumed_, {});
+  if (operations.empty()) return;
+  lock.unlock();
+  for (Operation* operation : operations) {
+    if (state_.is(PathState::connected)) {
+      serve(*operation);
+    } else {
+      reply(*operation, ECONNABORTED);
+    }
+  }
+  lock.lock();
+}
+
+void Path::reply(Operation& operation, int error) {
+  const rt::LabelScope label(label_);
+  if (Operation* next = session_->order.leave(operation)) next->path->resume(*next);
+  statistics_->inflight.fetch_sub(1);
+  if (state_.is(PathState::connected)) {
+    transport::Chain chain(first_request_.extensions.sent_immediates);
+    Connection& connection = *operation.connection;
+    if (const auto composed = compose_response(operation, error, chain); composed) {
+      operation.busy.store(false);
+      connection.send(chain);
+    } else {
+      fail(composed.error());
+    }
+  }
+  const rt::Lock lock(mutex_);
+  if (unfinished_.fetch_sub(1) == 1 && state_.is(PathState::closing)) changed_.notify_all();
+}
+
+Result<> Path::compose_response(const Operation& operation, int error, transport::Chain& chain) {
+  const wire::RequestHeader& header = operation.header;
+  if (header.buffer && error == 0) {
+    const ibv_sge answer = transport::entry({operation.data.data(), header.buffer->length}, chunks_.lkey());
+    chain.write({&answer, 1}, header.buffer->address, header.buffer->rkey);
+  }
+  if (header.need_invalidate) chain.send_invalidate(header.buffer->rkey);
+  const std::uint32_t immediate = wire::encode(wire::ResponseImmediate{
+      .chunk = operation.chunk, .error = error, .invalidated = header.need_invalidate});
+  if (!options_.always_invalidate) {
+    chain.write_with_immediate(immediate);
+    return {};
+  }
+  const auto rkey = chunks_.grant(operation.chunk);
+  RTRS_TRY(rkey);
+  const wire::RkeyResponse renewed{.chunk = static_cast<std::uint16_t>(operation.chunk), .rkey = *rkey};
+  chain.send_with_immediate(immediate, wire::encode(renewed));
+  return {};
+}
+
+}  // namespace rtrs::server

@@ -1,0 +1,29 @@
+#include "rtrs/transport/heartbeat.hpp"
+
+namespace rtrs::transport {
+
+void Heartbeat::start() {
+  misses_.store(0);
+  due_ = rt::deadline_after(interval_);
+}
+
+void Heartbeat::stop() {
+  due_ = rt::never;
+}
+
+Result<> Heartbeat::tick(Endpoint& service) {
+  // From now and not from when it was due: a thread that was held up must not count that against the peer.
+  due_ = rt::deadline_after(interval_);
+  const unsigned misses = misses_.fetch_add(1);
+  if (misses > max_misses_) {
+    rt::note("heartbeat lost");
+    return failure(ETIMEDOUT, "the heartbeat");
+  }
+  if (misses == 0) {
+    sent_at_.store(rt::now());
+    service.send_immediate(wire::ImmediateType::heartbeat);
+  }
+  return {};
+}
+
+}  // namespace rtrs::transport
