@@ -40,8 +40,8 @@ bool is_routine(const TraceLine& line) {
 // Picks lines in order of importance until the rows run out.
 class Picker {
  public:
-  Picker(std::span<const TraceLine> trace, const Finding& finding, std::size_t rows, std::size_t columns)
-      : trace_(trace), rows_(rows), columns_(columns), tasks_{task_of(finding)} {}
+  Picker(std::span<const TraceLine> trace, const TraceLine* offending, const Finding& finding, std::size_t rows, std::size_t columns)
+      : trace_(trace), offending_(offending), rows_(rows), columns_(columns), tasks_{task_of(finding)} {}
 
   enum class Need : std::uint8_t { essential, if_room };
 
@@ -51,7 +51,7 @@ class Picker {
     const TraceLine* previous = nullptr;
     for (std::size_t index = trace_.size(); index-- > 0 && most > 0;) {
       const TraceLine& line = trace_[index];
-      if (!match(line)) continue;
+      if (&line == offending_ || !match(line)) continue;
       const bool repeat = previous != nullptr && task_of(*previous) == task_of(line) &&
                           previous->text == line.text && previous->remark == line.remark;
       previous = &line;
@@ -62,7 +62,7 @@ class Picker {
   template <typename Match>
   void earliest(Match match) {
     const auto found = std::ranges::find_if(trace_, match);
-    if (found != trace_.end()) take(static_cast<std::size_t>(found - trace_.begin()), Need::essential);
+    if (found != trace_.end() && &*found != offending_) take(static_cast<std::size_t>(found - trace_.begin()), Need::essential);
   }
 
   [[nodiscard]] const std::set<std::size_t>& picked() const { return picked_; }
@@ -82,6 +82,7 @@ class Picker {
   }
 
   std::span<const TraceLine> trace_;
+  const TraceLine* offending_;  // It has a row of its own.
   std::size_t rows_;
   std::size_t columns_;
   std::vector<TaskKey> tasks_;
@@ -151,13 +152,25 @@ void pick(Picker& picker, std::span<const TraceLine> trace, const Finding& findi
   if (main.empty()) picker.latest(8, if_room, control);
 }
 
-// The check speaks before the offending call is recorded, if it ever is.
-std::string offending_line(const Finding& finding) {
-  const std::string_view call = first_word(finding.message);
-  if (!contains(op_names, call)) return title(finding);
-  std::string text(call);
-  if (!finding.objects.empty()) text += " " + to_string(finding.objects.front());
-  return text;
+// The call that the finding's message begins with, if that is the last thing its task did.
+const TraceLine* offending_line(std::span<const TraceLine> trace, const Finding& finding) {
+  const auto last = std::find_if(trace.rbegin(), trace.rend(),
+                                 [&](const TraceLine& line) { return task_of(line) == task_of(finding); });
+  const bool is_call = last != trace.rend() && (last->kind == TraceKind::call || last->kind == TraceKind::data);
+  return is_call && first_word(last->text) == first_word(finding.message) ? &*last : nullptr;
+}
+
+Excerpt::Row last_row(const Finding& finding, const TraceLine* offending, std::size_t column) {
+  Excerpt::Row row{TraceKind::call, finding.time, column, std::string(first_word(finding.message)), "", true};
+  if (offending != nullptr) {
+    row.text = printable(offending->text);
+  } else if (!contains(op_names, row.text)) {
+    row.kind = TraceKind::note;
+    row.text = printable(title(finding));
+  } else if (!finding.objects.empty()) {
+    row.text += " " + to_string(finding.objects.front());
+  }
+  return row;
 }
 
 }  // namespace
@@ -165,7 +178,8 @@ std::string offending_line(const Finding& finding) {
 Excerpt excerpt(const RunResult& result, const Finding& finding, std::size_t most_rows,
                 std::size_t most_columns) {
   const auto trace = std::span(result.trace).first(std::min(finding.trace_position, result.trace.size()));
-  Picker picker(trace, finding, most_rows - 1, most_columns);
+  const TraceLine* offending = offending_line(trace, finding);
+  Picker picker(trace, offending, finding, most_rows - 1, most_columns);
   pick(picker, trace, finding);
   if (picker.picked().empty()) return {};
 
@@ -186,9 +200,7 @@ Excerpt excerpt(const RunResult& result, const Finding& finding, std::size_t mos
     const std::size_t column = line.kind == TraceKind::step ? 0 : column_of(line);
     told.rows.push_back({line.kind, line.time, column, printable(line.text), printable(line.remark)});
   }
-  const std::string offence = offending_line(finding);
-  const TraceKind kind = contains(op_names, first_word(offence)) ? TraceKind::call : TraceKind::note;
-  told.rows.push_back({kind, finding.time, column_of(finding), printable(offence), "", true});
+  told.rows.push_back(last_row(finding, offending, column_of(finding)));
   if (crowded) told.columns.emplace_back("other tasks");
   return told;
 }

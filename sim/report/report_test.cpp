@@ -96,6 +96,13 @@ TEST(Story, TellsARaceInColumns) {
 )");
 }
 
+TEST(Story, PointsAtTheOffendingCallOnce) {
+  RunResult result = race();
+  result.trace.push_back({TraceKind::call, "rdma_create_qp pd#1", {pd}, "", 3s, 2, "client: cm events"});
+  ++result.findings.front().trace_position;
+  EXPECT_EQ(story(result), story(race()));
+}
+
 TEST(Story, FitsOneScreenWhateverTheRun) {
   RunResult result = with_text(std::string(500, 'x'));
   result.scenario = result.backend = result.defect = result.device = result.replay = "name";
