@@ -34,7 +34,8 @@ struct World {
   Pool<Message, 0> messages{arena};
 
   std::pmr::vector<Id*> port_holders{&arena.blocks()};  // Listeners, and ids that chose their port.
-  std::pmr::vector<void*> lists{&arena.blocks()};       // Device lists that the program holds.
+  // Device lists that the program holds. Braces would make the resource the first element.
+  std::pmr::vector<void*> lists = std::pmr::vector<void*>(&arena.blocks());
   std::pmr::vector<Signal*> signals{&arena.blocks()};
   std::uint16_t ephemeral_ports = 0;
   WaitQueue sleepers;  // For the rare waits: acks, a TCP handshake, a device's deletion.

@@ -40,7 +40,8 @@ bool is_routine(const TraceLine& line) {
 // Picks lines in order of importance until the rows run out.
 class Picker {
  public:
-  Picker(std::span<const TraceLine> trace, const TraceLine* offending, const Finding& finding, std::size_t rows, std::size_t columns)
+  Picker(std::span<const TraceLine> trace, const TraceLine* offending, const Finding& finding,
+         std::size_t rows, std::size_t columns)
       : trace_(trace), offending_(offending), rows_(rows), columns_(columns), tasks_{task_of(finding)} {}
 
   enum class Need : std::uint8_t { essential, if_room };
@@ -62,7 +63,8 @@ class Picker {
   template <typename Match>
   void earliest(Match match) {
     const auto found = std::ranges::find_if(trace_, match);
-    if (found != trace_.end() && &*found != offending_) take(static_cast<std::size_t>(found - trace_.begin()), Need::essential);
+    if (found != trace_.end() && &*found != offending_)
+      take(static_cast<std::size_t>(found - trace_.begin()), Need::essential);
   }
 
   [[nodiscard]] const std::set<std::size_t>& picked() const { return picked_; }
@@ -156,7 +158,8 @@ void pick(Picker& picker, std::span<const TraceLine> trace, const Finding& findi
 const TraceLine* offending_line(std::span<const TraceLine> trace, const Finding& finding) {
   const auto last = std::find_if(trace.rbegin(), trace.rend(),
                                  [&](const TraceLine& line) { return task_of(line) == task_of(finding); });
-  const bool is_call = last != trace.rend() && (last->kind == TraceKind::call || last->kind == TraceKind::data);
+  const bool is_call =
+      last != trace.rend() && (last->kind == TraceKind::call || last->kind == TraceKind::data);
   return is_call && first_word(last->text) == first_word(finding.message) ? &*last : nullptr;
 }
 

@@ -21,7 +21,9 @@ struct End {
   ibv_mr* mr = nullptr;
   std::array<char, 256> buffer{};
 
-  ibv_sge entry(std::size_t offset = 0) { return {reinterpret_cast<std::uintptr_t>(&buffer.at(offset)), 8, mr->lkey}; }
+  ibv_sge entry(std::size_t offset = 0) {
+    return {reinterpret_cast<std::uintptr_t>(&buffer.at(offset)), 8, mr->lkey};
+  }
 };
 
 // A program on the fabric. Any finding that the test has not taken with expect() fails it, so each test
@@ -40,7 +42,8 @@ class TestBench : public testing::Test {
     const std::lock_guard guard(environment);
     std::vector<std::string> lines;
     for (const Finding& finding : std::span(journal.result.findings).subspan(taken_)) {
-      lines.push_back((finding.severity == Severity::error ? "error " : "warning ") + finding.kind + ": " + finding.message);
+      lines.push_back((finding.severity == Severity::error ? "error " : "warning ") + finding.kind + ": " +
+                      finding.message);
     }
     taken_ = journal.result.findings.size();
     return lines;
@@ -144,7 +147,9 @@ class TestBench : public testing::Test {
     ibv_recv_wr* bad = nullptr;
     return ibv_post_recv(qp, &request, &bad);
   }
-  static int send(End& end, unsigned flags = IBV_SEND_SIGNALED) { return send(end.id->qp, end.entry(), flags); }
+  static int send(End& end, unsigned flags = IBV_SEND_SIGNALED) {
+    return send(end.id->qp, end.entry(), flags);
+  }
   static int receive(End& end) { return receive(end.id->qp, end.entry(128)); }
   static ibv_wc_status complete(End& end) {
     ibv_wc completion{.status = IBV_WC_GENERAL_ERR};

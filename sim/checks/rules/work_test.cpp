@@ -150,7 +150,8 @@ TEST_F(Work, ABufferLiesWithinItsMr) {
 
 TEST_F(Work, AKeyIsAliveAndOfTheSamePd) {
   connect();
-  receive(client.id->qp, {client.entry().addr, 8, ibv_reg_mr(ibv_alloc_pd(client.id->verbs), client.buffer.data(), 8, 0)->lkey});
+  receive(client.id->qp, {client.entry().addr, 8,
+                          ibv_reg_mr(ibv_alloc_pd(client.id->verbs), client.buffer.data(), 8, 0)->lkey});
   expect("error bad-sge", "mr#3, which is not in the queue's pd#");
   const ibv_sge stale = client.entry();
   ibv_dereg_mr(client.mr);
