@@ -55,13 +55,18 @@ void release_removed_devices() {
   dlclose(library);
 }
 
-// Listing opens every device, so it would make a process that had none open hold up other removals.
-bool has_open(const std::string& verbs_node) {
-  const std::string wanted = "/dev/infiniband/" + std::filesystem::path(verbs_node).filename().string();
-  return std::ranges::any_of(names_in("/proc/self/fd"), [&wanted](const std::string& descriptor) {
+bool holds_removed_device(const std::string& process) {
+  const std::string folder = "/proc/" + process + "/fd/";
+  return std::ranges::any_of(names_in(folder), [&folder](const std::string& descriptor) {
     std::error_code closed;
-    const std::string target = std::filesystem::read_symlink("/proc/self/fd/" + descriptor, closed);
-    return target == wanted || target == wanted + " (deleted)";
+    const std::string target = std::filesystem::read_symlink(folder + descriptor, closed);
+    return target.starts_with("/dev/infiniband/uverbs") && target.ends_with(" (deleted)");
+  });
+}
+
+bool any_process_holds_removed_device() {
+  return std::ranges::any_of(names_in("/proc"), [](const std::string& name) {
+    return std::isdigit(name[0]) != 0 && holds_removed_device(name);
   });
 }
 
@@ -94,12 +99,16 @@ void DeviceRemoval::wait_until_announced() {
   }
 }
 
-bool DeviceRemoval::wait_until_gone(Duration limit) {
+bool DeviceRemoval::is_complete() {
+  // Listing opens every other device, so it is not done without need.
+  if (holds_removed_device("self")) release_removed_devices();
+  return finished() && !device_exists(device_);
+}
+
+bool DeviceRemoval::wait_unless_held() {
   wait_until_announced();
-  return wait_until(limit, [this] {
-    if (has_open(verbs_node_)) release_removed_devices();
-    return finished() && !device_exists(device_);
-  });
+  const auto complete = [this] { return is_complete(); };
+  return wait_until(1s, complete) || (!any_process_holds_removed_device() && wait_until(60s, complete));
 }
 
 }  // namespace verbstorm::host

@@ -4,7 +4,6 @@
 
 #include <string>
 
-#include "sim/core/types.hpp"
 #include "sim/host/descriptor.hpp"
 
 namespace verbstorm::host {
@@ -22,8 +21,9 @@ class DeviceRemoval {
 
   // Returns once the kernel has sent DEVICE_REMOVAL to every id on the device.
   void wait_until_announced();
-  // False if some process still has the device open after `limit`.
-  bool wait_until_gone(Duration limit);
+  [[nodiscard]] bool is_complete();
+  // False, soon, if some process keeps the device open.
+  bool wait_unless_held();
 
  private:
   // Throws if the other process failed.

@@ -64,6 +64,11 @@ std::optional<std::filesystem::path> find_image() {
   return printed;
 }
 
+void check_image_prerequisites() {
+  const auto [status, printed] = run_setup({"--key"});
+  if (status != 0) throw CannotRun(printed);
+}
+
 std::filesystem::path agent_program() {
   std::filesystem::path agent = library_folder() / "guest-agent";
   if (!std::filesystem::exists(agent)) {

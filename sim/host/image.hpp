@@ -14,6 +14,9 @@ std::filesystem::path prepare_image(const std::filesystem::path& kernel);
 // Debian's, if it has been prepared.
 std::optional<std::filesystem::path> find_image();
 
+// Throws CannotRun if this machine could not prepare Debian's.
+void check_image_prerequisites();
+
 // The guest's first process. Throws CannotRun if this build has none.
 std::filesystem::path agent_program();
 

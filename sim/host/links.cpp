@@ -4,11 +4,14 @@
 #include <net/if.h>
 #include <netlink/route/addr.h>
 #include <netlink/route/link.h>
+#include <netlink/route/link/macvlan.h>
 #include <netlink/route/link/veth.h>
+#include <netlink/route/neighbour.h>
 #include <netlink/route/qdisc.h>
 #include <netlink/route/qdisc/netem.h>
 #include <netlink/route/route.h>
 #include <netlink/route/rule.h>
+#include <sys/random.h>
 
 #include <limits>
 
@@ -40,6 +43,14 @@ int ignoring(int harmless, int result) {
   return result == -harmless ? 0 : result;
 }
 
+// udev replaces a hardware address that the kernel chose, some time after the link appears.
+void name_link(rtnl_link* link, const std::string& name) {
+  rtnl_link_set_name(link, name.c_str());
+  std::uint8_t bytes[6] = {0x02};
+  checked(::getrandom(&bytes[1], sizeof bytes - 1, GRND_INSECURE), "get random bytes");
+  rtnl_link_set_addr(link, own(nl_addr_build(AF_LLC, bytes, sizeof bytes), nl_addr_put).get());
+}
+
 Owned<rtnl_rule> first_priority_rule(int family) {
   auto rule = own(rtnl_rule_alloc(), rtnl_rule_put);
   rtnl_rule_set_family(rule.get(), family);
@@ -58,8 +69,9 @@ Owned<rtnl_rule> rule_towards(const std::string& destination) {
 
 Links::Links() : socket_(open_netlink(NETLINK_ROUTE)) {}
 
+// Asked for the index of a missing link, the kernel would first run modprobe twice.
 bool Links::exists(const std::string& link) {
-  return if_nametoindex(link.c_str()) != 0;
+  return ::access(("/sys/class/net/" + link).c_str(), F_OK) == 0;
 }
 
 Owned<rtnl_link> Links::find(const std::string& link) {
@@ -70,10 +82,17 @@ Owned<rtnl_link> Links::find(const std::string& link) {
 
 void Links::add_pair(const std::string& link, const std::string& peer) {
   const auto pair = own(rtnl_link_veth_alloc(), rtnl_link_put);
-  rtnl_link_set_name(pair.get(), link.c_str());
-  rtnl_link_set_name(own(rtnl_link_veth_get_peer(pair.get()), rtnl_link_put).get(), peer.c_str());
+  name_link(pair.get(), link);
+  name_link(own(rtnl_link_veth_get_peer(pair.get()), rtnl_link_put).get(), peer);
   check_netlink(ignoring(NLE_EXIST, rtnl_link_add(socket_.get(), pair.get(), NLM_F_CREATE | NLM_F_EXCL)),
                 "add the veth pair " + link);
+}
+
+void Links::add_upper(const std::string& link, const std::string& lower) {
+  const auto upper = own(rtnl_link_macvlan_alloc(), rtnl_link_put);
+  name_link(upper.get(), link);
+  rtnl_link_set_link(upper.get(), index_of(lower));
+  check_netlink(rtnl_link_add(socket_.get(), upper.get(), NLM_F_CREATE | NLM_F_EXCL), "add the macvlan " + link);
 }
 
 void Links::remove(const std::string& link) {
@@ -107,6 +126,21 @@ void Links::add_address(const std::string& link, const std::string& address) {
   if (rtnl_addr_get_family(added.get()) == AF_INET6) rtnl_addr_set_flags(added.get(), IFA_F_NODAD);
   check_netlink(ignoring(NLE_EXIST, rtnl_addr_add(socket_.get(), added.get(), 0)),
                 "give " + link + " the address " + address);
+}
+
+void Links::set_neighbour(const std::string& link, const std::string& address, const std::string& peer,
+                          bool known) {
+  nl_addr* hardware = nullptr;
+  check_netlink(nl_addr_parse(read_setting("/sys/class/net/" + peer + "/address").c_str(), AF_LLC, &hardware),
+                "read the hardware address of " + peer);
+  const auto entry = own(rtnl_neigh_alloc(), rtnl_neigh_put);
+  rtnl_neigh_set_lladdr(entry.get(), own(hardware, nl_addr_put).get());
+  rtnl_neigh_set_ifindex(entry.get(), index_of(link));
+  rtnl_neigh_set_dst(entry.get(), parse(address).get());
+  rtnl_neigh_set_state(entry.get(), NUD_PERMANENT);
+  const int result = known ? rtnl_neigh_add(socket_.get(), entry.get(), NLM_F_CREATE | NLM_F_REPLACE)
+                           : ignoring(NLE_OBJ_NOTFOUND, rtnl_neigh_delete(socket_.get(), entry.get(), 0));
+  check_netlink(result, "change the neighbour " + address);
 }
 
 void Links::set_route(const Route& route, bool present) {

@@ -36,11 +36,15 @@ class Links {
 
   static bool exists(const std::string& link);
   void add_pair(const std::string& link, const std::string& peer);
-  void remove(const std::string& link);  // And its peer.
+  // A macvlan, which has a carrier only while `lower` has.
+  void add_upper(const std::string& link, const std::string& lower);
+  void remove(const std::string& link);  // With its peer, and whatever is on top of either.
   void set_up(const std::string& link, bool up);
   void set_loss(const std::string& link, int percent);
   void add_address(const std::string& link, const std::string& address);
 
+  // A permanent entry in the table of neighbours: `address` is at `peer`.
+  void set_neighbour(const std::string& link, const std::string& address, const std::string& peer, bool known);
   void set_route(const Route& route, bool present);
   // Puts the rule ahead of the table of local addresses, which would otherwise send everything between two
   // addresses of one machine through the loopback.

@@ -17,6 +17,10 @@
 
 // Both ends of a link are in one network namespace, because rxe works in no other. Rules ahead of the table
 // of local addresses make their packets cross the veth pair all the same.
+//
+// rxe puts its connection manager's queue pair in error for good, and so never connects again, if its
+// interface is set down or fails to send one packet. So an rxe device sits on a macvlan, whose link is cut by
+// taking the carrier away, and a packet that has no way out is given a dead end rather than an error.
 namespace verbstorm::host {
 namespace {
 
@@ -46,6 +50,20 @@ bool has_gid(const std::string& device, const std::string& address, int entries)
   return false;
 }
 
+// True if that changed the set.
+bool update(std::set<std::string>& set, const std::string& name, bool member) {
+  return member ? set.insert(name).second : set.erase(name) != 0;
+}
+
+void tune_interface(const std::string& name, bool ipv6) {
+  write_setting("/proc/sys/net/ipv4/conf/" + name + "/accept_local", "1");
+  write_setting("/proc/sys/net/ipv4/conf/" + name + "/rp_filter", "0");
+  write_setting("/proc/sys/net/ipv6/conf/" + name + "/accept_dad", "0");
+  write_setting("/proc/sys/net/ipv6/conf/" + name + "/disable_ipv6", ipv6 ? "0" : "1");
+  // A queue pair cannot be destroyed while its packets wait at a dead end.
+  write_setting(fmt::format("/proc/sys/net/ipv{}/neigh/{}/retrans_time_ms", ipv6 ? 6 : 4, name), "30");
+}
+
 // librdmacm lets go of a removed device only while it can see another. The guest has one from the start.
 // Elsewhere it stays until the machine restarts, since every process that lists the devices opens it.
 void provide_spare_device(Links& links, const std::string& driver) {
@@ -66,7 +84,7 @@ class RealNetwork final : public Network {
 
   ~RealNetwork() override {
     try {
-      for (auto& [name, removal] : removals_) removal->wait_until_gone(1s);
+      for (auto& [name, removal] : removals_) removal->wait_unless_held();
       std::ignore = slot_.clear();
     } catch (const Failure& failure) {
       fmt::print(stderr, "verbstorm: soft devices were left behind: {}\n", failure.what());
@@ -80,6 +98,7 @@ class RealNetwork final : public Network {
     for (int link = 0; link < shape_.links; ++link) {
       for (const Side side : sides) create_device(device({link, side}), driver_, interface({link, side}));
       settle(link);
+      configure(link);
     }
   }
 
@@ -88,31 +107,26 @@ class RealNetwork final : public Network {
 
   void set_link(PathEnd end, bool up) override {
     const std::lock_guard lock(mutex_);
-    if (is_up(end) == up) return;
-    links_.set_up(interface(end), up);
-    if (!up) {
-      down_.insert(interface(end));
-      return;
-    }
-    down_.erase(interface(end));
-    configure(link_of(end), end.side);
-    settle(link_of(end));
+    if (!update(down_, interface(end), !up)) return;
+    const int link = link_of(end);
+    if (!up) configure(link);
+    links_.set_up(is_rxe() ? slot_.wire(link, end.side) : interface(end), up);
+    if (up) add_addresses(link, end.side);
+    settle(link);
+    if (up) configure(link);
   }
 
   void set_route(PathEnd end, bool present) override {
     const std::lock_guard lock(mutex_);
-    if (present) {
-      unrouted_.erase(address(end));
-    } else {
-      unrouted_.insert(address(end));
-    }
-    if (is_up(end)) links_.set_route(route_from(end), present);
+    if (update(unrouted_, address(end), !present)) configure(link_of(end));
   }
 
   void set_loss(PathEnd end, int percent) override {
     if (percent < 0 || percent > 100) throw BadInput(fmt::format("a loss of {}% is impossible", percent));
     const std::lock_guard lock(mutex_);
     links_.set_loss(interface(end), percent);
+    const bool unused = read_setting("/sys/class/net/" + interface(end) + "/statistics/tx_packets") == "0";
+    if (update(never_heard_, interface(end), percent == 100 && unused)) configure(link_of(end));
   }
 
   void remove_device(PathEnd end, Removal how) override {
@@ -131,7 +145,7 @@ class RealNetwork final : public Network {
       const std::lock_guard lock(mutex_);
       const auto removal = removals_.find(name);
       if (removal == removals_.end()) return true;
-      if (!removal->second->wait_until_gone(0s)) return false;
+      if (!removal->second->is_complete()) return false;
       create_device(name, driver_, interface(end));
       removals_.erase(removal);
       settle(link_of(end));
@@ -149,23 +163,36 @@ class RealNetwork final : public Network {
   }
   [[nodiscard]] int link_of(PathEnd end) const { return valid(end).path % shape_.links; }
   [[nodiscard]] std::string interface(PathEnd end) const { return slot_.interface(link_of(end), end.side); }
-  [[nodiscard]] bool is_up(PathEnd end) const { return !down_.contains(interface(end)); }
-
-  Route route_from(PathEnd end) {
-    return {slot_.route_table(), address(opposite(end)), interface(end), address(end)};
+  [[nodiscard]] bool is_rxe() const { return driver_ == "rxe"; }
+  [[nodiscard]] bool at_either_end(const std::set<std::string>& interfaces, int link) const {
+    return interfaces.contains(interface({link, Side::client})) ||
+           interfaces.contains(interface({link, Side::server}));
   }
 
   void add_link(int link) {
-    links_.add_pair(interface({link, Side::client}), interface({link, Side::server}));
-    for (const Side side : sides) {
-      const std::string name = interface({link, side});
-      write_setting("/proc/sys/net/ipv4/conf/" + name + "/accept_local", "1");
-      write_setting("/proc/sys/net/ipv4/conf/" + name + "/rp_filter", "0");
-      write_setting("/proc/sys/net/ipv6/conf/" + name + "/accept_dad", "0");
-      write_setting("/proc/sys/net/ipv6/conf/" + name + "/disable_ipv6", shape_.ipv6 ? "0" : "1");
-      links_.set_up(name, true);
+    if (is_rxe()) {
+      links_.add_pair(slot_.wire(link, Side::client), slot_.wire(link, Side::server));
+    } else {
+      links_.add_pair(interface({link, Side::client}), interface({link, Side::server}));
     }
-    for (const Side side : sides) configure(link, side);
+    for (const Side side : sides) {
+      if (is_rxe()) {
+        const std::string wire = slot_.wire(link, side);
+        write_setting("/proc/sys/net/ipv6/conf/" + wire + "/disable_ipv6", "1");
+        links_.set_up(wire, true);
+        links_.add_upper(interface({link, side}), wire);
+      }
+      tune_interface(interface({link, side}), shape_.ipv6);
+      links_.set_up(interface({link, side}), true);
+      add_addresses(link, side);
+    }
+  }
+
+  // An interface that is set down loses its IPv6 addresses.
+  void add_addresses(int link, Side side) {
+    for (PathEnd end{link, side}; end.path < shape_.paths; end.path += shape_.links) {
+      links_.add_address(interface(end), address(end));
+    }
   }
 
   void add_rules() {
@@ -176,43 +203,49 @@ class RealNetwork final : public Network {
     }
     for (const std::string& name : interfaces) links_.add_rule({subnet, Rule::local_table, name});
     links_.add_rule({subnet, slot_.route_table()});
-    // For an IPv4 sender that is bound to a link, the kernel takes the lack of a route to mean that the peer
-    // is on that link. Those get a route through a gateway that never answers.
-    for (const std::string& name : interfaces) {
-      if (!shape_.ipv6) links_.add_rule({subnet, slot_.dead_end_table(), "", name});
-    }
+    // Besides sparing rxe an error, this is what makes the lack of a route matter to an IPv4 sender that is
+    // bound to a link: the kernel would take the peer to be on that link.
+    for (const std::string& name : interfaces) links_.add_rule({subnet, slot_.dead_end_table(), "", name});
     links_.add_rule({subnet, Rule::unreachable});
   }
 
-  // A link that goes down loses its routes, and its IPv6 addresses.
-  void configure(int link, Side side) {
-    for (PathEnd end{link, side}; end.path < shape_.paths; end.path += shape_.links) {
-      links_.add_address(interface(end), address(end));
-      if (!unrouted_.contains(address(end))) links_.set_route(route_from(end), true);
+  // Brings a link's routes and neighbours in line with its state.
+  void configure(int link) {
+    for (const Side side : sides) {
+      if (!is_rxe() && down_.contains(interface({link, side}))) continue;
+      const auto metric = static_cast<std::uint32_t>(2 * link + (side == Side::server ? 2 : 1));
+      links_.set_route({slot_.dead_end_table(), slot_.subnet(shape_.ipv6), interface({link, side}), "",
+                        slot_.unused_address(shape_.ipv6), metric},
+                       true);
+      for (PathEnd end{link, side}; end.path < shape_.paths; end.path += shape_.links) configure(end);
     }
-    if (shape_.ipv6) return;
-    const auto metric = static_cast<std::uint32_t>(2 * link + (side == Side::server ? 2 : 1));
-    links_.set_route({slot_.dead_end_table(), slot_.subnet(false), interface({link, side}), "",
-                      slot_.unused_address(false), metric},
-                     true);
+  }
+
+  // A veth pair answers ARP before the connection manager has begun to listen for the answer, which then
+  // waits out its whole timeout. So neighbours are known in advance, unless they could never have been heard.
+  void configure(PathEnd end) {
+    const PathEnd peer = opposite(end);
+    links_.set_neighbour(interface(end), address(peer), interface(peer), !at_either_end(never_heard_, link_of(end)));
+    links_.set_route({slot_.route_table(), address(peer), interface(end), address(end)},
+                     !unrouted_.contains(address(end)) && !at_either_end(down_, link_of(end)));
   }
 
   // The carrier and rxe's table of addresses follow a change only some time later.
   void settle(int link) {
-    if (!is_up({link, Side::client}) || !is_up({link, Side::server})) return;
     for (int path = link; path < shape_.paths; path += shape_.links) {
       for (const Side side : sides) {
-        if (!wait_until(settling_limit, [&] { return is_ready({path, side}); })) {
-          throw RigBroke(interface({path, side}) + " did not come up");
+        if (!wait_until(settling_limit, [&] { return is_settled({path, side}); })) {
+          throw RigBroke(interface({path, side}) + " did not follow a change of its link");
         }
       }
     }
   }
 
-  bool is_ready(PathEnd end) {
-    if (read_setting("/sys/class/net/" + interface(end) + "/operstate") != "up") return false;
-    return driver_ != "rxe" || removals_.contains(device(end)) ||
-           has_gid(device(end), address(end), shape_.paths + 4);
+  bool is_settled(PathEnd end) {
+    const bool up = read_setting("/sys/class/net/" + interface(end) + "/operstate") == "up";
+    if (at_either_end(down_, link_of(end))) return !up;
+    return up && (!is_rxe() || removals_.contains(device(end)) ||
+                  has_gid(device(end), address(end), shape_.paths + 4));
   }
 
   const std::string driver_;
@@ -221,6 +254,7 @@ class RealNetwork final : public Network {
   std::mutex mutex_;
   Links links_;
   std::set<std::string> down_;      // Interfaces.
+  std::set<std::string> never_heard_;  // Interfaces that became black holes before their first packet.
   std::set<std::string> unrouted_;  // The addresses whose route to the other end was removed.
   std::map<std::string, std::unique_ptr<DeviceRemoval>> removals_;
 };

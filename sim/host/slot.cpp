@@ -9,17 +9,12 @@
 #include "sim/host/devices.hpp"
 #include "sim/host/links.hpp"
 #include "sim/host/sockets.hpp"
-#include "sim/host/system.hpp"
 
 namespace verbstorm::host {
 namespace {
 
-using namespace std::chrono_literals;
-
 constexpr int slot_count = 64;
 constexpr std::uint32_t first_table = 76000;
-// Long enough for a deletion that nothing holds up.
-constexpr Duration deletion_limit = 2s;
 
 char letter(Side side) {
   return side == Side::server ? 's' : 'c';
@@ -34,11 +29,9 @@ std::optional<Slot> Slot::try_lock(int number) {
 }
 
 Slot Slot::acquire() {
-  const std::vector<std::string> interfaces = names_in("/sys/class/net");
   std::optional<Slot> chosen;
   for (int number = 0; number < slot_count; ++number) {
-    const bool used = std::ranges::count(interfaces, Slot(number, {}).interface(0, Side::client)) != 0;
-    if (chosen && !used) continue;
+    if (chosen && !Slot(number, {}).has_link(0)) continue;
     std::optional<Slot> slot = try_lock(number);
     if (slot && slot->clear() && !chosen) chosen = std::move(slot);
   }
@@ -76,10 +69,14 @@ std::uint32_t Slot::route_table() const {
   return first_table + 2 * static_cast<std::uint32_t>(number_);
 }
 
+bool Slot::has_link(int link) const {
+  return Links::exists(interface(link, Side::client)) || Links::exists(wire(link, Side::client));
+}
+
 // Link 0 is made first and removed last, so it shows whether anything is there.
 bool Slot::clear() const {
   int links = 0;
-  while (Links::exists(interface(links, Side::client))) ++links;
+  while (has_link(links)) ++links;
   if (links == 0) return true;
 
   std::list<DeviceRemoval> removals;
@@ -94,12 +91,15 @@ bool Slot::clear() const {
   for (DeviceRemoval& removal : removals) removal.wait_until_announced();
   // Removing the link under an open device would block too.
   for (DeviceRemoval& removal : removals) {
-    if (!removal.wait_until_gone(deletion_limit)) return false;
+    if (!removal.wait_unless_held()) return false;
   }
   Links netlink;
   netlink.remove_rules(subnet(false));
   netlink.remove_rules(subnet(true));
-  while (links > 0) netlink.remove(interface(--links, Side::client));
+  while (links-- > 0) {
+    netlink.remove(wire(links, Side::client));
+    netlink.remove(interface(links, Side::client));
+  }
   return true;
 }
 

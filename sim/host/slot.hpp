@@ -20,6 +20,8 @@ class Slot {
 
   // A link's end is both a network interface and the RDMA device on it: "vs0c1", "rxe_vs0c1".
   [[nodiscard]] std::string interface(int link, Side side) const;
+  // The veth pair's end under the interface, where the two are not the same.
+  [[nodiscard]] std::string wire(int link, Side side) const { return interface(link, side) + "w"; }
   [[nodiscard]] std::string device(std::string_view driver, int link, Side side) const;
   [[nodiscard]] std::string address(PathEnd end, bool ipv6) const;
   [[nodiscard]] std::string subnet(bool ipv6) const;
@@ -35,6 +37,7 @@ class Slot {
  private:
   Slot(int number, Descriptor lock) : number_(number), lock_(std::move(lock)) {}
   static std::optional<Slot> try_lock(int number);
+  [[nodiscard]] bool has_link(int link) const;
   [[nodiscard]] std::string host_address(int host, bool ipv6) const;
 
   int number_;

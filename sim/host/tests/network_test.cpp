@@ -96,12 +96,12 @@ class End {
 
 enum class Source { given, left_open };
 
-int resolve(End& end, Network& network, int path, int port, Source source) {
+int resolve(End& end, Network& network, int path, int port, Source source, int timeout_ms = 60'000) {
   sockaddr_in6 from = socket_address(network.address({path, Side::client}), 0);
   sockaddr_in6 to = socket_address(network.address({path, Side::server}), port);
   must(rdma_create_id(end.channel, &end.id, nullptr, RDMA_PS_TCP) == 0, "create an id");
   return rdma_resolve_addr(end.id, source == Source::given ? reinterpret_cast<sockaddr*>(&from) : nullptr,
-                           reinterpret_cast<sockaddr*>(&to), 2000);
+                           reinterpret_cast<sockaddr*>(&to), timeout_ms);
 }
 
 struct Connection {
@@ -136,6 +136,12 @@ struct Connection {
 
 std::string device_of(const End& end) {
   return ibv_get_device_name(end.id->verbs->device);
+}
+
+ibv_port_state port_state(const End& end) {
+  ibv_port_attr attributes{};
+  ibv_query_port(end.id->verbs, 1, &attributes);
+  return attributes.state;
 }
 
 std::string routing_rules() {
@@ -190,6 +196,8 @@ TEST_P(NetworkTest, LinkDownCutsOnlyItsOwnPath) {
   network->set_link(server, false);
   EXPECT_FALSE(cut.carries_a_message(a_while));
   EXPECT_TRUE(other.carries_a_message());
+  EXPECT_TRUE(wait_until(generous, [&] { return port_state(cut.passive) == IBV_PORT_DOWN; }));
+  rdma_disconnect(cut.active.id);
   network->set_link(server, true);
   EXPECT_TRUE(Connection(*network).carries_a_message());
 }
@@ -206,10 +214,10 @@ TEST_P(NetworkTest, WithoutItsRouteAnEndReachesNothing) {
   EXPECT_EQ(resolve(unbound, *network, 0, 1, Source::left_open), -1);
   EXPECT_EQ(errno, ENETUNREACH);
   End bound;
-  if (resolve(bound, *network, 0, 1, Source::given) == 0) {
-    EXPECT_FALSE(ipv6());
-    EXPECT_EQ(bound.next_event(), RDMA_CM_EVENT_ADDR_ERROR);
-  }
+  ASSERT_EQ(resolve(bound, *network, 0, 1, Source::given, 100), 0);
+  EXPECT_EQ(bound.next_event(), RDMA_CM_EVENT_ADDR_ERROR);
+  // On rxe this sends a request that can go nowhere, which must not harm later connections.
+  rdma_disconnect(connection.active.id);
 
   network->set_route(client, true);
   EXPECT_TRUE(Connection(*network).carries_a_message());

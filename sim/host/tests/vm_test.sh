@@ -1,0 +1,179 @@
+#!/bin/bash
+# vm_test.sh VERBSTORM CASE: tries `verbstorm vm` from outside, as a user would.
+# shellcheck disable=SC2016 # Quoted commands are for the guest's shell.
+set -euo pipefail
+verbstorm=$1
+work=$(mktemp -d /tmp/verbstorm-test-XXXXXX)
+trap 'rm -rf "$work"' EXIT
+cd "$work"
+
+fail() {
+  echo "FAIL: $*" >&2
+  exit 1
+}
+
+same() {
+  [[ $1 == "$2" ]] || fail "got '$1', wanted '$2'"
+}
+
+# expect STATUS TEXT COMMAND...
+expect() {
+  local status=0 output
+  output=$("${@:3}" 2>&1) || status=$?
+  [[ $status == "$1" && $output == *"$2"* ]] || fail "wanted exit $1 and '$2', got exit $status and: $output"
+}
+
+eventually() {
+  for _ in {1..3000}; do
+    "$@" && return
+    sleep 0.1
+  done
+  fail "never true: $*"
+}
+
+gone() {
+  [[ ! -e /proc/$1/exe ]]
+}
+
+children_of() {
+  tr -d ' ' <"/proc/$1/task/$1/children"
+}
+
+vm() {
+  "$verbstorm" vm "$@"
+}
+
+needs_guest() {
+  "$verbstorm" doctor >doctor.txt && return
+  cat doctor.txt
+  [[ ${CI:-} != true ]] || fail "with CI=true, a test may not be skipped for want of a guest"
+  exit 77
+}
+
+debian_image() {
+  "${verbstorm%/bin/*}/share/verbstorm/guest-setup"
+}
+
+case_passes_everything_through() {
+  needs_guest
+  mkdir 'a folder, with "quotes"' && cd 'a folder, with "quotes"'
+  head -c 300000 /dev/urandom >input
+  local status=0 arguments=('' 'two words' "it's" '"$HOME"' $'new\nline' '--out' '[a,b]' '*')
+  SETTING=$'a "b"\n$c' vm -- sh -c 'cat; printf "<%s>" "$PWD" "$SETTING" "$@" >&2; exit 42' sh "${arguments[@]}" \
+    <input >output 2>errors || status=$?
+  same $status 42
+  cmp input output
+  same "$(<errors)" "$(printf '<%s>' "$PWD" $'a "b"\n$c' "${arguments[@]}")"
+  expect 127 'cannot run no-such-program' vm -- no-such-program
+  expect 139 '' vm -- sh -c 'kill -SEGV $$'
+}
+
+case_writes_only_where_allowed() {
+  needs_guest
+  echo original >file
+  vm --out 'out, too/new' -- sh -ec '
+    if touch new || (echo changed >file); then exit 1; fi
+    mount -o remount,bind,rw "$PWD"
+    if (echo changed >file); then exit 1; fi
+    cp file "out, too/new/copy"
+    echo private >"$PWD.scratch"
+    sleep 1000 &'
+  same "$(cat file 'out, too/new/copy')" $'original\noriginal'
+  [[ ! -e new && ! -e $PWD.scratch ]] || fail "a write reached the host"
+  expect 2 'cannot write to file/below' vm --out file/below -- true
+}
+
+case_leaves_no_process() {
+  needs_guest
+  set -m # Otherwise a background job ignores SIGINT.
+  local signal qemu
+  for signal in INT KILL; do
+    "$verbstorm" vm -- sh -c 'echo started; sleep 1000' >"$signal.log" </dev/null &
+    eventually grep -q started "$signal.log"
+    qemu=$(children_of $!)
+    [[ $(readlink "/proc/$qemu/exe") == *qemu* ]] || fail "no QEMU under $!"
+    kill -"$signal" $!
+    eventually gone "$qemu"
+  done
+}
+
+case_panic_and_timeout_are_exit_3() {
+  needs_guest
+  expect 3 'Kernel panic - not syncing: sysrq' vm -- sh -c 'echo c >/proc/sysrq-trigger'
+  expect 3 'did not finish within' vm --timeout 500ms -- sleep 1000
+}
+
+case_says_why_there_is_no_guest() {
+  mkdir tools
+  ln -s "$(command -v bash)" "$(command -v uname)" "$(command -v realpath)" tools
+  expect 77 'qemu-system-x86' env PATH="$PWD/tools" "$verbstorm" vm -- true
+  expect 77 'MISSING  QEMU' env PATH="$PWD/tools" "$verbstorm" doctor
+  local runner=${verbstorm%/bin/*}/libexec/verbstorm-guest-test
+  expect 77 'qemu-system-x86' env PATH="$PWD/tools" CI= "$runner" true
+  expect 3 'may not be skipped' env PATH="$PWD/tools" CI=true "$runner" true
+  expect 2 'add --host' "$verbstorm" device remove no-such-device
+}
+
+# Debian's kernel stands in for the user's, laid out as a build tree leaves it.
+case_boots_own_kernel() {
+  needs_guest
+  local image release
+  image=$(debian_image)
+  release=$(basename "$image"/lib/modules/*)
+  mkdir -p 'my linux'/{arch/x86/boot,include/config} empty
+  cp "$image/vmlinuz" 'my linux/arch/x86/boot/bzImage'
+  echo "$release" >'my linux/include/config/kernel.release'
+  cp -rs "$image/lib/modules/$release"/{kernel,extra,modules.builtin*} 'my linux'
+  rm 'my linux/extra/siw.ko'
+  export VERBSTORM_CACHE=$work/cache VERBSTORM_COLD_BOOT=1
+  expect 2 'neither a built kernel tree' vm --kernel empty -- true
+  vm --kernel 'my linux' -- sh -ec 'modprobe brd; test -b /dev/ram0; ls /sys/class/infiniband' >devices
+  same "$(<devices)" $'rxe0\nspare0'
+  find 'my linux' -name '9p.ko*' -delete
+  expect 2 'lacks 9p' vm --kernel 'my linux' -- true
+}
+
+# Root tries it as nobody, on copies that nobody can reach. A saved boot that is damaged must do no harm.
+case_needs_no_root() {
+  needs_guest
+  local image prefix=${verbstorm%/bin/*} become=() saved
+  image=$(debian_image)
+  mkdir -p copy/{bin,lib/verbstorm,share/verbstorm} cache out
+  cp "$verbstorm" copy/bin
+  cp -a "$prefix"/lib/*.so* copy/lib
+  cp "$prefix/lib/verbstorm/guest-agent" copy/lib/verbstorm
+  cp "$prefix/share/verbstorm/guest-setup" copy/share/verbstorm
+  vm -- true
+  cp -r "$image" cache
+  for saved in cache/*/boot-*; do [[ ! -f $saved ]] || truncate -s 20M "$saved"; done
+  if [[ $EUID == 0 ]]; then
+    chown -R nobody "$work"
+    become=(setpriv --reuid nobody --regid nogroup --clear-groups)
+  fi
+  "${become[@]}" env -i PATH=/usr/bin:/bin LD_LIBRARY_PATH="$work/copy/lib" VERBSTORM_CACHE="$work/cache" \
+    copy/bin/verbstorm vm --out out -- sh -ec 'modprobe brd; ibv_devices >out/devices'
+  grep -q rxe0 out/devices
+  [[ $(stat -c %u out/devices) != 0 ]] || fail "the output belongs to root"
+}
+
+# A shell stands in for ctest, as the parent of the tests.
+case_tests_share_a_boot() {
+  needs_guest
+  runner=${verbstorm%/bin/*}/libexec/verbstorm-guest-test bash -c '
+    "$runner" sh -c "touch /dev/mark /tmp/mark; rdma link delete siw0"
+    "$runner" sh -c "ls /dev/mark /tmp/mark /sys/class/infiniband/siw0/ports >second; exit 1"
+    "$runner" sh -c "ls /dev/mark >third; echo c >/proc/sysrq-trigger"
+    echo $? >panic
+    "$runner" sh -c "echo started >fourth; sleep 1000"
+    echo $? >last' </dev/null >log 2>&1 &
+  eventually test -s fourth
+  same "$(tr -d '\n' <second)" '/dev/mark/sys/class/infiniband/siw0/ports:1'
+  same "$(cat third panic)" 3
+  local qemu
+  qemu=$(grep -lsa "path=${work}[,]" /proc/[0-9]*/cmdline | cut -d/ -f3) || true
+  [[ $qemu ]] || fail "no QEMU writes to $work"
+  kill -KILL $!
+  eventually gone "$qemu"
+}
+
+"case_$2"
