@@ -92,7 +92,8 @@ void Links::add_upper(const std::string& link, const std::string& lower) {
   const auto upper = own(rtnl_link_macvlan_alloc(), rtnl_link_put);
   name_link(upper.get(), link);
   rtnl_link_set_link(upper.get(), index_of(lower));
-  check_netlink(rtnl_link_add(socket_.get(), upper.get(), NLM_F_CREATE | NLM_F_EXCL), "add the macvlan " + link);
+  check_netlink(rtnl_link_add(socket_.get(), upper.get(), NLM_F_CREATE | NLM_F_EXCL),
+                "add the macvlan " + link);
 }
 
 void Links::remove(const std::string& link) {

@@ -44,7 +44,8 @@ class Links {
   void add_address(const std::string& link, const std::string& address);
 
   // A permanent entry in the table of neighbours: `address` is at `peer`.
-  void set_neighbour(const std::string& link, const std::string& address, const std::string& peer, bool known);
+  void set_neighbour(const std::string& link, const std::string& address, const std::string& peer,
+                     bool known);
   void set_route(const Route& route, bool present);
   // Puts the rule ahead of the table of local addresses, which would otherwise send everything between two
   // addresses of one machine through the loopback.

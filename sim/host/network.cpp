@@ -225,7 +225,8 @@ class RealNetwork final : public Network {
   // waits out its whole timeout. So neighbours are known in advance, unless they could never have been heard.
   void configure(PathEnd end) {
     const PathEnd peer = opposite(end);
-    links_.set_neighbour(interface(end), address(peer), interface(peer), !at_either_end(never_heard_, link_of(end)));
+    links_.set_neighbour(interface(end), address(peer), interface(peer),
+                         !at_either_end(never_heard_, link_of(end)));
     links_.set_route({slot_.route_table(), address(peer), interface(end), address(end)},
                      !unrouted_.contains(address(end)) && !at_either_end(down_, link_of(end)));
   }
@@ -253,9 +254,9 @@ class RealNetwork final : public Network {
   const Slot slot_ = Slot::acquire();
   std::mutex mutex_;
   Links links_;
-  std::set<std::string> down_;      // Interfaces.
+  std::set<std::string> down_;         // Interfaces.
   std::set<std::string> never_heard_;  // Interfaces that became black holes before their first packet.
-  std::set<std::string> unrouted_;  // The addresses whose route to the other end was removed.
+  std::set<std::string> unrouted_;     // The addresses whose route to the other end was removed.
   std::map<std::string, std::unique_ptr<DeviceRemoval>> removals_;
 };
 

@@ -27,7 +27,9 @@ void require_consent(const Settings& settings) {
 }
 
 void check_name(const std::string& name) {
-  const auto plain = [](unsigned char letter) { return std::isalnum(letter) || letter == '_' || letter == '-'; };
+  const auto plain = [](unsigned char letter) {
+    return std::isalnum(letter) || letter == '_' || letter == '-';
+  };
   if (name.empty() || name.size() > longest_name || !std::ranges::all_of(name, plain)) {
     throw BadInput(fmt::format("a device's name is 1 to {} letters, digits, - or _", longest_name));
   }
@@ -66,7 +68,8 @@ int list() {
     fmt::print("{:<16} {:<8} {:<16} {}\n", device.name, device.driver.empty() ? "hardware" : device.driver,
                device.link.empty() ? "-" : device.link, device.active ? "active" : "down");
   }
-  if (devices.empty()) fmt::print(stderr, "no RDMA devices here; try verbstorm vm -- verbstorm device list\n");
+  if (devices.empty())
+    fmt::print(stderr, "no RDMA devices here; try verbstorm vm -- verbstorm device list\n");
   return 0;
 }
 

@@ -67,7 +67,8 @@ std::string locked_memory() {
   ::getrlimit(RLIMIT_MEMLOCK, &limit);
   if (::geteuid() == 0 || limit.rlim_cur == RLIM_INFINITY) return "unlimited";
   if (limit.rlim_cur >= enough) return fmt::format("{} MiB", limit.rlim_cur >> 20);
-  throw CannotRun(fmt::format("{} KiB; only --host may need more: ulimit -l unlimited", limit.rlim_cur >> 10));
+  throw CannotRun(
+      fmt::format("{} KiB; only --host may need more: ulimit -l unlimited", limit.rlim_cur >> 10));
 }
 
 constexpr Check checks[] = {
@@ -83,7 +84,8 @@ int run() {
     try {
       fmt::print("{:<8} {:<14} {}\n", "ok", check.subject, check.examine());
     } catch (const Failure& failure) {
-      fmt::print("{:<8} {:<14} {}\n", check.needed_for_guest ? "MISSING" : "note", check.subject, failure.what());
+      fmt::print("{:<8} {:<14} {}\n", check.needed_for_guest ? "MISSING" : "note", check.subject,
+                 failure.what());
       has_guest = has_guest && !check.needed_for_guest;
     }
   }

@@ -37,15 +37,16 @@ TEST(Relay, ASilentGuestHasHungAndShowsItsConsole) {
   const SocketPair channel;
   const Descriptor console = memory_file("last words\r\n");
   const auto run = [&] {
-    relay_command({channel.ours.get(), console.get()}, {"true"}, {.silence_limit = std::chrono::milliseconds(1)});
+    relay_command({channel.ours.get(), console.get()}, {"true"},
+                  {.silence_limit = std::chrono::milliseconds(1)});
   };
   EXPECT_THAT(run, ThrowsMessage<RigBroke>(testing::AllOf(HasSubstr("hung"), HasSubstr("last words"))));
 }
 
 TEST(KernelLog, AComplaintRunsFromItsHeadlineToTheEndOfItsTrace) {
-  const auto complaint = KernelLog::find_complaint(
-      {"rtrs_client L353: Failed IB_WR_REG_MR", "WARNING: CPU: 0 PID: 7 at rxe_pool.c:116", "Call Trace:",
-       "---[ end trace 0 ]---", "later"});
+  const auto complaint = KernelLog::find_complaint({"rtrs_client L353: Failed IB_WR_REG_MR",
+                                                    "WARNING: CPU: 0 PID: 7 at rxe_pool.c:116",
+                                                    "Call Trace:", "---[ end trace 0 ]---", "later"});
   ASSERT_TRUE(complaint);
   EXPECT_THAT(complaint->lines, ElementsAre(complaint->headline, "Call Trace:", "---[ end trace 0 ]---"));
   EXPECT_THAT(complaint->headline, HasSubstr("rxe_pool.c"));
