@@ -1,2 +1,3 @@
 add_subdirectory(cli)
+add_subdirectory(rtrs-blk)
 add_subdirectory(verbstorm)

@@ -134,11 +134,14 @@ Result<> Client::read(const Permit& permit, std::uint64_t offset, ReadSegment da
 }
 
 Result<> Client::write(const Permit& permit, std::uint64_t offset, WriteSegment data, Completion done) {
-  return state_->submit(permit, {Operation::write, offset, data.bytes.size(), false, {}, data}, std::move(done));
+  return state_->submit(permit, {Operation::write, offset, data.bytes.size(), false, {}, data},
+                        std::move(done));
 }
 
-Result<> Client::write_durably(const Permit& permit, std::uint64_t offset, WriteSegment data, Completion done) {
-  return state_->submit(permit, {Operation::write, offset, data.bytes.size(), true, {}, data}, std::move(done));
+Result<> Client::write_durably(const Permit& permit, std::uint64_t offset, WriteSegment data,
+                               Completion done) {
+  return state_->submit(permit, {Operation::write, offset, data.bytes.size(), true, {}, data},
+                        std::move(done));
 }
 
 Result<> Client::flush(const Permit& permit, Completion done) {

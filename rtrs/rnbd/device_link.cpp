@@ -18,7 +18,8 @@ DeviceInfo describe(const wire::OpenReply& reply, const SessionLimits& limits) {
   const std::size_t block_size = reply.logical_block_size;
   const auto whole_blocks = [block_size](std::uint64_t size) { return size / block_size * block_size; };
   const auto range_limit = [&](std::uint64_t sectors) {
-    return whole_blocks(std::min<std::uint64_t>(sectors * wire::sector_size, std::numeric_limits<int>::max()));
+    return whole_blocks(
+        std::min<std::uint64_t>(sectors * wire::sector_size, std::numeric_limits<int>::max()));
   };
   return {.size = whole_blocks(reply.sectors * wire::sector_size),
           .block_size = block_size,
@@ -52,7 +53,8 @@ Result<> DeviceLink::open(ClientOptions options) {
   if (!keeper_.running()) return failure(EAGAIN, "starting a thread");
 
   rt::Lock lock(mutex_);
-  changed_.wait_until(lock, rt::deadline_after(patience_), [this] { return is_open_ || last_error_.code != 0; });
+  changed_.wait_until(lock, rt::deadline_after(patience_),
+                      [this] { return is_open_ || last_error_.code != 0; });
   if (is_open_) return {};
   closing_ = true;
   return tl::unexpected(last_error_.code != 0 ? last_error_ : Error{ETIMEDOUT, "opening the device"});
@@ -167,8 +169,8 @@ Result<> DeviceLink::call(std::span<const std::byte> header, std::span<std::byte
     changed_.notify_all();
   };
   const ReadSegment room{reply};
-  auto sent =
-      reply.empty() ? session_->write(permit, header, {}, done) : session_->read(permit, header, {&room, 1}, done);
+  auto sent = reply.empty() ? session_->write(permit, header, {}, done)
+                            : session_->read(permit, header, {&room, 1}, done);
   if (!sent) return sent;
   rt::Lock lock(mutex_);
   changed_.wait(lock, [this] { return call_result_.has_value(); });

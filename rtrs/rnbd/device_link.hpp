@@ -11,8 +11,8 @@
 
 namespace rtrs::rnbd {
 
-// The client's session and its one device. A thread of its own opens the device, reopens it whenever the server
-// may have forgotten it, and closes it.
+// The client's session and its one device. A thread of its own opens the device, reopens it whenever the
+// server may have forgotten it, and closes it.
 class DeviceLink {
  public:
   struct Opened {

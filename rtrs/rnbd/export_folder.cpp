@@ -18,7 +18,7 @@ using tl::unexpected;
 
 struct RegularFile {
   Descriptor descriptor;
-  struct stat status {};
+  struct stat status{};
 };
 
 tl::expected<Descriptor, int> open_beneath(const Descriptor& folder, const std::string& name, int flags) {
@@ -43,8 +43,7 @@ tl::expected<RegularFile, int> open_regular(const Descriptor& folder, const std:
   return file;
 }
 
-tl::expected<RegularFile, int> open_for_io(const Descriptor& folder, const std::string& name,
-                                           Access access) {
+tl::expected<RegularFile, int> open_for_io(const Descriptor& folder, const std::string& name, Access access) {
   // Merely opening a device or a FIFO has effects, so look first. The name may still change in between.
   if (const auto seen = open_regular(folder, name, O_PATH); !seen) return unexpected(seen.error());
   const int mode = access == Access::read_only ? O_RDONLY : O_RDWR;
@@ -54,8 +53,9 @@ tl::expected<RegularFile, int> open_for_io(const Descriptor& folder, const std::
 }
 
 bool in_memory(const Descriptor& file) {
-  struct statfs system {};
-  return ::fstatfs(file.get(), &system) == 0 && (system.f_type == TMPFS_MAGIC || system.f_type == RAMFS_MAGIC);
+  struct statfs system{};
+  return ::fstatfs(file.get(), &system) == 0 &&
+         (system.f_type == TMPFS_MAGIC || system.f_type == RAMFS_MAGIC);
 }
 
 bool climbs(const std::filesystem::path& name) {
@@ -64,7 +64,8 @@ bool climbs(const std::filesystem::path& name) {
 
 }  // namespace
 
-tl::expected<std::unique_ptr<ExportFolder>, int> ExportFolder::make(const std::string& path, Options options) {
+tl::expected<std::unique_ptr<ExportFolder>, int> ExportFolder::make(const std::string& path,
+                                                                    Options options) {
   Descriptor folder(::open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
   if (!folder) return unexpected(errno);
   // Fails now, and not at each open, if the folder may not be entered or the kernel lacks openat2.

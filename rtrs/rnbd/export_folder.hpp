@@ -14,7 +14,8 @@
 
 namespace rtrs::rnbd {
 
-// Opens the regular files under one folder, and nothing else. It must outlive them. Errors are positive errnos.
+// Opens the regular files under one folder, and nothing else. It must outlive them. Errors are positive
+// errnos.
 class ExportFolder {
  public:
   struct Options {

@@ -44,8 +44,9 @@ int ExportedFile::check_change(std::uint64_t offset, std::uint64_t length) const
 int ExportedFile::read(std::uint64_t offset, std::span<std::byte> data) {
   if (const int error = check_range(offset, data.size())) return error;
   while (!data.empty()) {
-    const ssize_t count = uninterrupted(
-        [&] { return ::pread(parts_.descriptor.get(), data.data(), data.size(), static_cast<off_t>(offset)); });
+    const ssize_t count = uninterrupted([&] {
+      return ::pread(parts_.descriptor.get(), data.data(), data.size(), static_cast<off_t>(offset));
+    });
     if (count < 0) return errno;
     if (count == 0) break;
     data = data.subspan(static_cast<std::size_t>(count));

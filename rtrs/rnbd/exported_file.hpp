@@ -43,7 +43,8 @@ class ExportedFile {
   ExportedFile(const ExportedFile&) = delete;
   ExportedFile& operator=(const ExportedFile&) = delete;
 
-  // Whole sectors. A file that ends inside one reads as zeros from there, and grows if that sector is written.
+  // Whole sectors. A file that ends inside one reads as zeros from there, and grows if that sector is
+  // written.
   [[nodiscard]] std::uint64_t capacity() const;
   [[nodiscard]] Access access() const { return parts_.access; }
   // No operation on such a file waits for a disk.

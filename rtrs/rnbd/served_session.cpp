@@ -61,7 +61,8 @@ int perform(const wire::Io& io, ExportedFile& file, std::span<std::byte> data) {
 }
 
 wire::OpenReply describe(std::uint32_t id, const ExportedFile& file, std::size_t max_io_size) {
-  const std::uint32_t range_sectors = file.access() == Access::read_only ? 0 : max_range_size / wire::sector_size;
+  const std::uint32_t range_sectors =
+      file.access() == Access::read_only ? 0 : max_range_size / wire::sector_size;
   return {.device = id,
           .sectors = file.capacity() / wire::sector_size,
           .max_io_sectors = static_cast<std::uint32_t>(max_io_size / wire::sector_size),
@@ -107,7 +108,8 @@ void ServedSession::defer(WorkQueue<Job>& queue, Job& job) {
 void ServedSession::serve(Request request) {
   auto message = wire::decode_request(request.header());
   if (!message) return request.reply(EINVAL);
-  if (const auto* info = std::get_if<wire::SessionInfo>(&*message)) return request.reply(answer(*info, request));
+  if (const auto* info = std::get_if<wire::SessionInfo>(&*message))
+    return request.reply(answer(*info, request));
   Job job{std::move(request), std::move(*message)};
   if (std::holds_alternative<wire::Io>(job.message)) return start_io(job);
   defer(in_turn_, job);
@@ -123,7 +125,8 @@ void ServedSession::start_io(Job& job) {
   // A handover to another thread costs more than a copy from memory.
   const bool is_read = io.operation == Operation::read;
   if (job.file->in_memory() && (is_read || io.operation == Operation::write)) return transfer(job);
-  if (is_read && job.file->read_cached(io.sector * wire::sector_size, job.request.data())) return job.finish(0);
+  if (is_read && job.file->read_cached(io.sector * wire::sector_size, job.request.data()))
+    return job.finish(0);
   defer(transfers_, job);
 }
 
@@ -140,7 +143,8 @@ void ServedSession::start_sync(Job& job) {
 }
 
 void ServedSession::run_in_turn(Job& job) {
-  if (const auto* opening = std::get_if<wire::Open>(&job.message)) return job.finish(open(*opening, job.request));
+  if (const auto* opening = std::get_if<wire::Open>(&job.message))
+    return job.finish(open(*opening, job.request));
   if (const auto* closing = std::get_if<wire::Close>(&job.message)) return job.finish(close(*closing));
   job.finish(job.file->flush(job.ticket));
 }

@@ -48,7 +48,8 @@ struct Server::State {
   std::size_t max_io_size = 0;
   rt::Atomic<int> lost{0};
   std::unique_ptr<ExportFolder> folder;
-  // Drops the files of sessions that have gone, so that their clients can return without waiting for the disk.
+  // Drops the files of sessions that have gone, so that their clients can return without waiting for the
+  // disk.
   std::optional<WorkQueue<std::shared_ptr<ExportedFile>>> closer;
   std::unique_ptr<rtrs::Server> transport;
   rt::Mutex close_mutex;

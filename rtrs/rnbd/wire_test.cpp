@@ -34,7 +34,7 @@ TEST(RnbdWire, IoHasTheKernelsLayout) {
 
 TEST(RnbdWire, OpenReplyHasTheKernelsLayout) {
   const OpenReply reply{1, 2, 3, 4, 5, 6, 7, 4096, 512, 8, true, true, true};
-  const auto expected = bytes({3, 0, 0, 0, 1, 0, 0, 0, 2, 0, 0, 0, 0, 0,  0, 0, 3, 0, 0, 0, 4, 0, 0,
+  const auto expected = bytes({3, 0, 0, 0, 1, 0, 0, 0, 2, 0, 0, 0, 0, 0, 0,  0, 3, 0, 0, 0, 4, 0, 0,
                                0, 5, 0, 0, 0, 6, 0, 0, 0, 7, 0, 0, 0, 0, 16, 0, 2, 8, 0, 1, 0, 0, 3},
                               56);
   EXPECT_THAT(encode_reply(reply), ElementsAreArray(expected));
@@ -44,7 +44,8 @@ TEST(RnbdWire, OpenReplyHasTheKernelsLayout) {
 TEST(RnbdWire, AdminMessagesHaveTheKernelsLayout) {
   EXPECT_THAT(encode(SessionInfo{}), ElementsAreArray(bytes({0, 0, 0, 0, 2}, 36)));
   EXPECT_THAT(encode_reply(SessionInfo{}), ElementsAreArray(bytes({1, 0, 0, 0, 2}, 36)));
-  EXPECT_THAT(encode(Open{Access::migration, "ab"}), ElementsAreArray(bytes({2, 0, 0, 0, 2, 0, 'a', 'b'}, 264)));
+  EXPECT_THAT(encode(Open{Access::migration, "ab"}),
+              ElementsAreArray(bytes({2, 0, 0, 0, 2, 0, 'a', 'b'}, 264)));
   EXPECT_THAT(encode(Close{9}), ElementsAreArray(bytes({5, 0, 0, 0, 9}, 8)));
   EXPECT_EQ(decode_request(encode(Close{9})), Request(Close{9}));
   EXPECT_EQ(decode_session_info_reply(encode_reply(SessionInfo{1})), SessionInfo{1});

@@ -1,0 +1,6 @@
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX "_test\\.cpp$")
+add_executable(rtrs-blk ${sources})
+verbstorm_defaults(rtrs-blk)
+target_link_libraries(rtrs-blk PRIVATE rtrs_rnbd verbstorm_cli verbstorm_core)
+set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS VERBSTORM_VERSION="${PROJECT_VERSION}")
