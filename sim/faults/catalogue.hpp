@@ -33,6 +33,7 @@ struct Visit {
   Point at;
   Label label;
   std::uint32_t nth = 1;
+  TaskId task = 0;
   bool operator==(const Visit&) const = default;
 };
 

@@ -26,7 +26,7 @@ std::vector<Fault> Triggers::unfired() const {
   return faults;
 }
 
-void Triggers::count_visit(Point point, Label label) {
+void Triggers::visit(Point point, Label label, TaskId task) {
   tallies_.resize(watched_.size());
   auto& tallies = tallies_[slot(point)];
   auto own = std::ranges::find(tallies, label, &Tally::label);
@@ -36,7 +36,7 @@ void Triggers::count_visit(Point point, Label label) {
   // A trigger with no path counts the visits of every path, so this visit's number has to as well.
   std::uint32_t nth = 0;
   for (const Tally& tally : tallies) nth += selects(label, tally.label) ? tally.count : 0;
-  visits_.push_back({point, label, nth});
+  visits_.push_back({point, label, nth, task});
 }
 
 }  // namespace verbstorm::faults

@@ -48,9 +48,8 @@ class Triggers {
     return due;
   }
 
-  void visit(Point point, Label label) {
-    if (visits_per_point_ > 0) count_visit(point, label);
-  }
+  [[nodiscard]] bool keeps_visits() const { return visits_per_point_ > 0; }
+  void visit(Point point, Label label, TaskId task);
 
  private:
   struct Tally {
@@ -67,7 +66,6 @@ class Triggers {
     return (wanted.side == Side::none || wanted.side == label.side) &&
            (wanted.path < 0 || wanted.path == label.path);
   }
-  void count_visit(Point point, Label label);
 
   std::vector<std::unique_ptr<ArmedFault>> faults_;
   std::array<bool, 4 * codes> watched_{};

@@ -115,7 +115,7 @@ bool CmEvents::take(const rdma_cm_event& event) {
   }
 
   const Victim victim{Point::event(event.event), bench_.checker.subject(owner->id)};
-  injector_.triggers().visit(victim.point, victim.subject.label);
+  injector_.visit(victim);
   const Strikes strikes = injector_.triggers().match(victim.point, victim.subject.label,
                                                      [](const auto& action) { return !is_raise(action); });
   const bool raising = raiser_.armed() && injector_.triggers().watches(victim.point);

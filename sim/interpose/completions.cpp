@@ -117,7 +117,7 @@ Completions::Outcome Completions::judge(ibv_wc& completion, QpState& state,
   }
   Outcome outcome{.victim = {point_of(completion), bench_.checker.subject(state.qp)}};
   const Victim& victim = outcome.victim;
-  injector_.triggers().visit(victim.point, victim.subject.label);
+  injector_.visit(victim);
   injector_.passed(victim.point);
   const Strikes strikes =
       injector_.triggers().match(victim.point, victim.subject.label, [&](const auto& action) {

@@ -67,10 +67,13 @@ void Engine::run(Invocation& call) {
 
   const Label label = victim.subject.label;
   if (bench_.watcher != nullptr) bench_.watcher->calling(call.op, label);
-  if (!environment.threaded()) environment.scheduling_point(victim.subject.object);
+  if (!bench_.real) {  // Real devices come with real threads, which nobody schedules.
+    const Unlocked unlocked(environment);
+    environment.scheduling_point(victim.subject.object);
+  }
 
   faults::Triggers& triggers = injector_.triggers();
-  triggers.visit(victim.point, label);
+  injector_.visit(victim);
   const Strikes strikes =
       triggers.match(victim.point, label, [&](const auto& action) { return applies_on_entry(call, action); });
   if (!strikes.empty()) {
@@ -165,7 +168,7 @@ void Engine::fail(Invocation& call, const faults::Fail& fail) {
 int Engine::alloc() {
   const Victim victim{Point::alloc(), {{}, bench_.environment.label()}};
   faults::Triggers& triggers = injector_.triggers();
-  triggers.visit(victim.point, victim.subject.label);
+  injector_.visit(victim);
   const Strikes strikes =
       triggers.match(victim.point, victim.subject.label, [](const auto&) { return true; });
   pause_before(strikes, victim);

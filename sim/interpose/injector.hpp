@@ -40,6 +40,10 @@ class Injector {
   void disarm_all();
   [[nodiscard]] std::size_t times_fired() const { return times_fired_; }
 
+  void visit(const Victim& victim) {
+    if (triggers_.keeps_visits())
+      triggers_.visit(victim.point, victim.subject.label, bench_.environment.task());
+  }
   void fire(faults::ArmedFault& strike, const Victim& victim);
 
   // These two fire a delay or a hold. One holds the calling task. The other returns a gate for an event or

@@ -41,9 +41,10 @@ void hook_tables(ibv_qp_ex* qp);
 bool post_unseen(ibv_qp* qp, ibv_send_wr* request);
 void abort_unseen(ibv_qp_ex* qp);
 
-// Called before each exported function, if set. The preload library starts its pipeline from here.
-extern void (*before_any_call)();
 // In a forked child, whose copy of the pipeline has lost its threads and may be locked for ever.
 void forget_pipeline_after_fork();
 
 }  // namespace verbstorm::interpose
+
+// Called before each exported function, where it is defined. The preload library starts its pipeline here.
+[[gnu::weak, gnu::visibility("hidden")]] void verbstorm_before_any_call();

@@ -14,8 +14,6 @@ thread_local Depth depth = Depth::program;
 
 }  // namespace
 
-void (*before_any_call)() = nullptr;
-
 Inside::Inside(bool real, Depth inner) : real_(real) {
   if (real_) outer_ = std::exchange(depth, inner);
 }

@@ -36,6 +36,7 @@ class Watcher {
   virtual void returned(Op /*op*/, Label /*label*/, int /*error*/) {}
   // A CM event or a completion, as the program got it. `ok` says that its status is 0.
   virtual void delivered(faults::Point /*point*/, Label /*label*/, bool /*ok*/) {}
+  virtual void uses_device(const ibv_device& /*device*/) {}
   virtual void fired(const faults::Fault& /*fault*/, Label /*label*/) {}
 };
 

@@ -150,6 +150,7 @@ void Engine::adopt_made(Invocation& call) {
     case Op::ibv_open_device:
       return adopt(call.result<Op::ibv_open_device>());
     case Op::ibv_alloc_pd:
+      if (bench_.watcher != nullptr) bench_.watcher->uses_device(*argument<Op::ibv_alloc_pd>(call)->device);
       return adopt(argument<Op::ibv_alloc_pd>(call));
     case Op::ibv_create_cq:
       return adopt(argument<Op::ibv_create_cq>(call));

@@ -2,7 +2,6 @@
 #include "sim/interpose/convention.hpp"
 
 using verbstorm::Op;
-using verbstorm::interpose::before_any_call;
 using verbstorm::interpose::current_provider;
 using verbstorm::interpose::Parameter;
 using verbstorm::interpose::ResultOf;
@@ -28,7 +27,7 @@ using verbstorm::interpose::ResultOf;
 #define VERBSTORM_HOOK(function, arity)                                                        \
   extern "C" __attribute__((visibility("default"))) ResultOf<Op::function>(function)(          \
       VERBSTORM_PARAMETERS_##arity(Op::function)) {                                            \
-    if (before_any_call != nullptr) before_any_call();                                         \
+    if (verbstorm_before_any_call != nullptr) verbstorm_before_any_call();                     \
     return verbstorm::interpose::invoke<Op::function>(                                         \
         current_provider().function, __builtin_return_address(0) VERBSTORM_ARGUMENTS_##arity); \
   }

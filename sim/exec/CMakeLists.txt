@@ -1,0 +1,3 @@
+add_subdirectory(shared)
+add_subdirectory(preload)
+verbstorm_library(verbstorm_exec LINK verbstorm_exec_shared verbstorm_host yaml-cpp)

@@ -1,0 +1,30 @@
+# Each symbol takes the version that the real library gives it. dlvsym then finds it, and a program built for
+# an older ABI, with other structs, does not.
+set(versions "")
+foreach(library IN LISTS rdma_LINK_LIBRARIES)
+  execute_process(COMMAND ${CMAKE_NM} --dynamic --defined-only ${library} OUTPUT_VARIABLE symbols
+                  COMMAND_ERROR_IS_FATAL ANY)
+  string(REGEX MATCHALL " (ibv|rdma)_[a-z0-9_]+@@[A-Z]+_[0-9.]+" symbols "${symbols}")
+  foreach(symbol IN LISTS symbols)
+    string(REGEX MATCH " (.*)@@(.*)" _ "${symbol}")
+    list(APPEND versions ${CMAKE_MATCH_2})
+    string(APPEND in_${CMAKE_MATCH_2} " ${CMAKE_MATCH_1};")
+  endforeach()
+endforeach()
+list(REMOVE_DUPLICATES versions)
+set(script "")
+foreach(version IN LISTS versions)
+  string(APPEND script "${version} {${in_${version}} };\n")
+endforeach()
+# The bench's own C++ stays out of the program's namespace.
+string(APPEND script "VERBSTORM_PRIVATE { local: _Z*; __wrap_*; };\n")
+file(CONFIGURE OUTPUT versions.map CONTENT "${script}")
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(verbstorm-preload MODULE ${sources})
+verbstorm_defaults(verbstorm-preload)
+set_target_properties(verbstorm-preload PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/verbstorm)
+target_link_libraries(verbstorm-preload PRIVATE verbstorm_interpose verbstorm_exec_shared PkgConfig::rdma)
+target_link_options(verbstorm-preload PRIVATE LINKER:--undefined=ibv_open_device,--no-as-needed
+                    LINKER:--wrap=__cxa_atexit LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/versions.map)
+set_source_files_properties(dlopen.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS "-O2;-fno-sanitize=all")

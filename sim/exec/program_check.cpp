@@ -1,0 +1,78 @@
+#include <elf.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <cstring>
+#include <fstream>
+#include <sstream>
+
+#include "sim/exec/launch.hpp"
+
+namespace verbstorm::exec {
+namespace {
+
+bool is_executable_file(const std::filesystem::path& file) {
+  std::error_code ignored;
+  return std::filesystem::is_regular_file(file, ignored) && ::access(file.c_str(), X_OK) == 0;
+}
+
+// As execvp would.
+std::filesystem::path locate(const std::string& program) {
+  if (program.find('/') != std::string::npos) {
+    if (is_executable_file(program)) return program;
+    const bool there = ::access(program.c_str(), F_OK) == 0;
+    throw BadInput(
+        fmt::format("cannot run {}: {}", program, there ? "it is not an executable file" : "no such file"));
+  }
+  const char* path = std::getenv("PATH");
+  std::istringstream folders(path != nullptr ? path : "/bin:/usr/bin");
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    if (auto file = std::filesystem::path(folder) / program; is_executable_file(file)) return file;
+  }
+  throw BadInput(
+      fmt::format("cannot run {}: it is not on PATH{}", program,
+                  is_executable_file(program) ? fmt::format("; did you mean ./{}?", program) : ""));
+}
+
+template <typename Value>
+bool read_at(std::ifstream& file, std::uint64_t offset, Value& value) {
+  file.seekg(static_cast<std::streamoff>(offset));
+  return static_cast<bool>(file.read(reinterpret_cast<char*>(&value), sizeof value));
+}
+
+bool has_loader(std::ifstream& file, const Elf64_Ehdr& header) {
+  Elf64_Phdr segment{};
+  for (unsigned index = 0; index < header.e_phnum; ++index) {
+    if (read_at(file, header.e_phoff + index * header.e_phentsize, segment) && segment.p_type == PT_INTERP)
+      return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+void require_interceptable(const std::string& program) {
+  const std::filesystem::path path = locate(program);
+  std::ifstream file(path, std::ios::binary);
+  Elf64_Ehdr header{};
+  if (!read_at(file, 0, header) || std::memcmp(header.e_ident, ELFMAG, SELFMAG) != 0) return;  // A script.
+
+  const auto refuse = [&](std::string_view why) {
+    throw BadInput(fmt::format("cannot intercept {}: {}", program, why));
+  };
+  if (header.e_ident[EI_CLASS] != ELFCLASS64) refuse("it is a 32-bit program");
+  if (!has_loader(file, header)) {
+    refuse(
+        "it is linked statically, so nothing can be preloaded; link it to the shared libibverbs and "
+        "librdmacm");
+  }
+  struct stat status{};
+  if (::stat(path.c_str(), &status) == 0 &&
+      (((status.st_mode & S_ISUID) != 0 && status.st_uid != ::getuid()) ||
+       ((status.st_mode & S_ISGID) != 0 && status.st_gid != ::getgid()))) {
+    refuse("it is set-user-ID or set-group-ID, so the loader ignores preloading; run a plain copy");
+  }
+}
+
+}  // namespace verbstorm::exec

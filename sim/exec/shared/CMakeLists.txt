@@ -1,0 +1,1 @@
+verbstorm_library(verbstorm_exec_shared LINK verbstorm_faults)

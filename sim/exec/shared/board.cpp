@@ -1,0 +1,100 @@
+#include "sim/exec/shared/board.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+#include <vector>
+
+#include "sim/core/failure.hpp"
+#include "sim/host/descriptor.hpp"
+
+namespace verbstorm::exec {
+namespace {
+
+[[noreturn]] void fail_on(const std::filesystem::path& file) {
+  throw RigBroke(fmt::format("cannot use {}: {}", file.string(), std::strerror(errno)));
+}
+
+host::Descriptor open_board(const std::filesystem::path& folder) {
+  host::Descriptor file(::open(board_file(folder).c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  if (!file) fail_on(board_file(folder));
+  return file;
+}
+
+std::vector<std::string_view> split(std::string_view text, char separator) {
+  std::vector<std::string_view> words;
+  while (!text.empty()) {
+    const std::size_t end = std::min(text.find(separator), text.size());
+    if (end > 0) words.push_back(text.substr(0, end));
+    text.remove_prefix(std::min(end + 1, text.size()));
+  }
+  return words;
+}
+
+}  // namespace
+
+std::string Slot::name() const {
+  return fmt::format("{}[{}]", program.data(), number);
+}
+
+Time Board::now() const {
+  return std::chrono::steady_clock::now().time_since_epoch() - start;
+}
+
+std::filesystem::path board_file(const std::filesystem::path& folder) {
+  return folder / "board";
+}
+
+std::filesystem::path faults_file(const std::filesystem::path& folder) {
+  return folder / "faults";
+}
+
+std::filesystem::path journal_file(const std::filesystem::path& folder, std::size_t slot) {
+  return folder / fmt::format("{}.journal", slot);
+}
+
+Board* map_board(const std::filesystem::path& folder) {
+  const host::Descriptor file = open_board(folder);
+  if (::ftruncate(file.get(), sizeof(Board)) != 0) fail_on(board_file(folder));
+  void* memory = ::mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
+  if (memory == MAP_FAILED) fail_on(board_file(folder));
+  return static_cast<Board*>(memory);
+}
+
+void unmap_board(Board* board) {
+  ::munmap(board, sizeof(Board));
+}
+
+std::size_t claim_slot(const std::filesystem::path& folder, Board& board, std::string_view program) {
+  const host::Descriptor lock = open_board(folder);
+  while (::flock(lock.get(), LOCK_EX) != 0) {
+    if (errno != EINTR) fail_on(board_file(folder));
+  }
+  const std::size_t index = board.count;
+  if (index == Board::capacity) throw RigBroke(fmt::format("more than {} processes have used RDMA", index));
+  Slot& slot = board.slots.at(index);
+  program.copy(slot.program.data(), slot.program.size() - 1);
+  const auto namesake = [&](const Slot& other) { return other.program == slot.program; };
+  slot.number = 1 + static_cast<std::uint32_t>(std::count_if(board.slots.data(), &slot, namesake));
+  slot.pid = ::getpid();
+  ++board.count;
+  ::flock(lock.get(), LOCK_UN);  // Closing is not enough if another thread has forked meanwhile.
+  return index;
+}
+
+bool selects(std::string_view selector, const Slot& slot, std::string_view arguments) {
+  if (selector.empty() || selector == slot.name()) return true;
+  const auto wanted = split(selector, ' ');
+  const std::string_view program = wanted.front().substr(wanted.front().rfind('/') + 1);
+  if (program != slot.program.data() && program != slot.name()) return false;
+  const auto given = split(arguments, '\0');
+  return std::all_of(wanted.begin() + 1, wanted.end(),
+                     [&](std::string_view word) { return std::ranges::find(given, word) != given.end(); });
+}
+
+}  // namespace verbstorm::exec

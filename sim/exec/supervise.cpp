@@ -1,0 +1,129 @@
+#include "sim/exec/supervise.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "sim/host/system.hpp"
+
+namespace verbstorm::exec {
+namespace {
+
+using namespace std::chrono_literals;
+using How = Ending::How;
+
+constexpr Duration tick = 100ms;
+constexpr Duration between_searches = 500ms;
+// Reading debug information is slow on an emulated machine.
+constexpr Duration time_to_report = 30s;
+
+class Supervisor {
+ public:
+  Supervisor(const Trial& trial, const RunFolder& folder)
+      : patience_(trial.patience),
+        folder_(folder),
+        board_(folder.board()),
+        tree_(trial.command, folder, trial.capture_output) {}
+
+  Ending run() {
+    while (!tree_.await_end(tick)) {
+      notice_progress();
+      if (const auto how = reason_to_stop()) {
+        stop(*how);
+        break;
+      }
+    }
+    if (ending_.how == How::finished) notice_progress();
+    if (board_.program_ended && ending_.how == How::finished) ending_.wait_status = board_.wait_status;
+    return ending_;
+  }
+
+ private:
+  template <typename Wanted>
+  [[nodiscard]] bool any_running(Wanted wanted) const {
+    return std::ranges::any_of(folder_.slots(),
+                               [&](const Slot& slot) { return wanted(slot) && is_running(slot.pid); });
+  }
+
+  void notice_progress() {
+    const Time now = board_.now();
+    std::uint64_t progress = board_.program_ended ? 1 : 0;
+    for (const Slot& slot : folder_.slots()) progress += 1 + slot.progress + (slot.exiting ? 1 : 0);
+    ending_.longest_quiet = std::max(ending_.longest_quiet, now - last_progress_);
+    if (std::exchange(progress_, progress) != progress) last_progress_ = now;
+    if (board_.program_ended) program_ended_ = std::min(program_ended_, now);
+  }
+
+  std::optional<How> reason_to_stop() {
+    const Time now = board_.now();
+    const Duration quiet = now - last_progress_;
+    if (now - last_search_ >= between_searches && find_escapee()) return How::escaped;
+    const auto writing_report = [](const Slot& slot) { return slot.exiting || slot.fatal_signal != 0; };
+    if (quiet < time_to_report && any_running(writing_report)) return std::nullopt;
+    if (any_running([](const Slot& slot) { return slot.stuck.load(); })) return How::hung;
+    if (board_.program_ended) {
+      const bool overstayed = now - program_ended_ > 5 * patience_.left_behind;
+      if ((quiet > patience_.left_behind || overstayed) && !awaits_ack(quiet)) return How::finished;
+      return std::nullopt;
+    }
+    if (quiet > std::min(patience_.peer_gone, patience_.quiet) && harmed_have_ended() && !awaits_ack(quiet)) {
+      return How::peer_gone;
+    }
+    if (quiet > patience_.quiet && !harmed_have_ended()) return How::hung;
+    if (now > patience_.total) return How::endless;
+    return std::nullopt;
+  }
+
+  // Such a process is given the time to find out whether it is stuck.
+  [[nodiscard]] bool awaits_ack(Duration quiet) const {
+    return quiet < time_to_report && any_running([](const Slot& slot) { return slot.destroying.load(); });
+  }
+
+  [[nodiscard]] bool harmed_have_ended() const {
+    const auto harmed = [](const Slot& slot) { return slot.harmed.load(); };
+    return std::ranges::any_of(folder_.slots(), harmed) && !any_running(harmed);
+  }
+
+  bool find_escapee() {
+    last_search_ = board_.now();
+    for (const pid_t member : tree_.members()) {
+      const auto is_it = [&](const Slot& slot) { return slot.pid == member; };
+      if (std::ranges::any_of(folder_.slots(), is_it) || !escapes_interception(member)) continue;
+      ending_.remaining = {host::read_setting(fmt::format("/proc/{}/comm", member))};
+      return true;
+    }
+    return false;
+  }
+
+  void stop(How how) {
+    ending_.how = how;
+    if (how == How::escaped) return;
+    for (const Slot& slot : folder_.slots()) {
+      if (is_running(slot.pid)) ending_.remaining.push_back(slot.name());
+    }
+    if (how != How::hung && how != How::endless) return;
+    board_.explain_hang = true;
+    const Time deadline = board_.now() + time_to_report;
+    while (board_.now() < deadline && any_running([](const Slot& slot) { return !slot.explained; })) {
+      tree_.await_end(tick);
+    }
+  }
+
+  Patience patience_;
+  const RunFolder& folder_;
+  Board& board_;
+  ProcessTree tree_;
+  Ending ending_;
+  std::uint64_t progress_ = 0;
+  Time last_progress_{};
+  Time last_search_{};
+  Time program_ended_ = never;
+};
+
+}  // namespace
+
+Ending supervise(const Trial& trial, const RunFolder& folder) {
+  return Supervisor(trial, folder).run();
+}
+
+}  // namespace verbstorm::exec

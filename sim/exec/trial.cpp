@@ -1,0 +1,243 @@
+#include "sim/exec/trial.hpp"
+
+#include <fmt/format.h>
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+#include <fstream>
+#include <set>
+
+#include "sim/core/file_journal.hpp"
+#include "sim/core/files.hpp"
+#include "sim/core/units.hpp"
+#include "sim/exec/supervise.hpp"
+#include "sim/host/system.hpp"
+
+namespace verbstorm::exec {
+namespace {
+
+using How = Ending::How;
+
+std::vector<std::string> last_lines(const std::filesystem::path& path) {
+  constexpr std::streamoff most_bytes = 4096;
+  constexpr std::size_t most_lines = 6;
+  std::ifstream file(path, std::ios::ate);
+  file.seekg(std::max<std::streamoff>(0, file.tellg() - most_bytes));
+  std::vector<std::string> lines;
+  for (std::string line; std::getline(file, line);) {
+    if (!line.empty()) lines.push_back("output: " + line);
+    if (lines.size() > most_lines) lines.erase(lines.begin());
+  }
+  return lines;
+}
+
+std::string backend_of(const std::set<std::string>& devices) {
+  std::set<std::string> drivers;
+  for (const std::string& device : devices) {
+    std::ifstream description("/sys/class/infiniband/" + device + "/node_desc");
+    std::string text;
+    std::getline(description, text);
+    drivers.insert(text == "rxe" ? "rxe" : text == "Software iWARP stack" ? "siw" : "hardware");
+  }
+  return drivers.empty() ? "none" : fmt::format("{}", fmt::join(drivers, "+"));
+}
+
+bool has_kind(const std::vector<Finding>& findings, std::string_view kind) {
+  return std::ranges::find(findings, kind, &Finding::kind) != findings.end();
+}
+
+// Joins the processes' journals into one result.
+class Collector {
+ public:
+  Collector(const Trial& trial, const RunFolder& folder, const Ending& ending)
+      : trial_(trial), folder_(folder), ending_(ending) {
+    outcome_.fired.resize(trial.faults.size());
+  }
+
+  Outcome collect() {
+    const auto slots = folder_.slots();
+    for (std::size_t index = 0; index < slots.size(); ++index) read_process(slots[index], index);
+    put_in_order();
+    RunResult& result = outcome_.result;
+    result.backend = backend_of(devices_);
+    result.device = fmt::format("{}", fmt::join(devices_, ","));
+    result.seconds = std::chrono::duration<double>(folder_.board().now()).count();
+    outcome_.longest_quiet = ending_.longest_quiet;
+    if (trial_.capture_output) outcome_.last_output = last_lines(folder_.output_file());
+    return std::move(outcome_);
+  }
+
+ private:
+  void read_process(const Slot& slot, std::size_t index) {
+    const std::filesystem::path file = journal_file(folder_.path(), index);
+    JournalContents journal = read_journal(std::filesystem::exists(file) ? read_file(file) : "");
+    Process& process = outcome_.processes.emplace_back(Process{slot.name()});
+    if (slot.exiting) process.exit_status = slot.exit_status;
+    for (const auto& [key, value] : journal.facts) {
+      if (key == device_fact) devices_.insert(value);
+      if (key != visits_fact) continue;
+      const std::size_t before = process.visits.size();
+      process.visits.resize(before + value.size() / sizeof(faults::Visit));
+      std::memcpy(static_cast<void*>(process.visits.data() + before), value.data(), value.size());
+    }
+    for (const std::size_t fault : journal.faults_fired) outcome_.fired.at(fault) = true;
+    outcome_.result.faults_fired += journal.faults_fired.size();
+
+    if (slot.fatal_signal != 0 && !has_kind(journal.findings, "crash")) {
+      journal.findings.push_back(
+          {.kind = "crash",
+           .message = fmt::format("{} got SIG{}", process.name, ::sigabbrev_np(slot.fatal_signal)),
+           .time = journal.trace.empty() ? Time{} : journal.trace.back().time});
+    }
+    for (Finding& finding : journal.findings) {
+      finding.process = process.name;
+      if (finding.kind == "hang") weigh_hang(finding, slot);
+      outcome_.result.findings.push_back(std::move(finding));
+    }
+    for (TraceLine& line : journal.trace) {
+      line.process = process.name;
+      outcome_.result.trace.push_back(std::move(line));
+    }
+  }
+
+  // When one process hangs, its peers wait too. The error is the one that is stuck, or that a fault harmed.
+  void weigh_hang(Finding& finding, const Slot& slot) const {
+    const auto guilt = [](const Slot& each) {
+      return !each.explained ? 0 : each.stuck ? 2 : each.harmed ? 1 : 0;
+    };
+    if (std::ranges::any_of(folder_.slots(), [&](const Slot& other) { return guilt(other) > guilt(slot); })) {
+      finding.kind = "left-waiting";
+      finding.severity = Severity::warning;
+    } else if (ending_.how == How::endless) {
+      finding.details.insert(finding.details.begin(), finding.message);
+      finding.message =
+          fmt::format("{} is still at work after {}", slot.name(), format_duration(trial_.patience.total));
+    }
+  }
+
+  void put_in_order() {
+    RunResult& result = outcome_.result;
+    std::ranges::stable_sort(result.trace, {}, &TraceLine::time);
+    std::ranges::stable_sort(result.findings, {}, &Finding::time);
+    for (Finding& finding : result.findings) {
+      const auto after = std::ranges::upper_bound(result.trace, finding.time, {}, &TraceLine::time);
+      finding.trace_position = static_cast<std::size_t>(after - result.trace.begin());
+    }
+    for (const TraceLine& line : result.trace) {
+      result.trace_hash =
+          mix(result.trace_hash, std::hash<std::string>{}(line.process + line.text + line.remark));
+    }
+  }
+
+  const Trial& trial_;
+  const RunFolder& folder_;
+  const Ending& ending_;
+  Outcome outcome_;
+  std::set<std::string> devices_;
+};
+
+std::optional<Finding> judge_status(int wait_status, bool harmed) {
+  if (WIFSIGNALED(wait_status)) {
+    const int signal = WTERMSIG(wait_status);
+    const char* name = ::sigabbrev_np(signal);
+    return Finding{"crash", fmt::format("the program was killed by {}",
+                                        name != nullptr ? fmt::format("SIG{}", name)
+                                                        : fmt::format("signal {}", signal))};
+  }
+  if (WEXITSTATUS(wait_status) == 0 || harmed) return std::nullopt;
+  return Finding{"exit-status",
+                 fmt::format("the program exited with status {}, though nothing was made to fail",
+                             WEXITSTATUS(wait_status))};
+}
+
+// What the way that the run ended adds to what the processes reported.
+std::optional<Finding> judge_ending(const Trial& trial, const RunFolder& folder, const Ending& ending,
+                                    const RunResult& result) {
+  if (ending.how == How::peer_gone && !ending.remaining.empty()) {
+    return Finding{"left-waiting",
+                   fmt::format("{} went on waiting after the process with the fault had ended",
+                               fmt::join(ending.remaining, ", ")),
+                   Severity::warning};
+  }
+  if ((ending.how == How::hung || ending.how == How::endless) && !has_kind(result.findings, "hang")) {
+    return Finding{"hang", fmt::format("the program neither ended nor got any further with RDMA in {}",
+                                       format_duration(ending.how == How::hung ? trial.patience.quiet
+                                                                               : trial.patience.total))};
+  }
+  if (!ending.wait_status || has_kind(result.findings, "crash") ||
+      has_kind(result.findings, "memory-error")) {
+    return std::nullopt;
+  }
+  return judge_status(*ending.wait_status, std::ranges::any_of(folder.slots(), [](const Slot& slot) {
+    return slot.harmed.load();
+  }));
+}
+
+std::string why_unseen(const Ending& ending) {
+  constexpr std::string_view causes = "linked statically, set-user-ID, or started with LD_PRELOAD cleared";
+  if (ending.how == How::escaped) {
+    return fmt::format("{} has an RDMA device open but cannot be intercepted; is it {}?",
+                       ending.remaining.front(), causes);
+  }
+  std::string how = ending.wait_status ? "" : ", and was ended after a long silence";
+  if (ending.wait_status && *ending.wait_status != 0) {
+    how = fmt::format(", and ended with status {}", host::shell_status(*ending.wait_status));
+  }
+  return fmt::format(
+      "nothing was tested: the program made no intercepted call into rdma-core{}. If it does use "
+      "RDMA, is it {}?",
+      how, causes);
+}
+
+void judge(RunResult& result) {
+  if (result.verdict != Verdict::error)
+    result.verdict = first_error(result) != nullptr ? Verdict::fail : Verdict::pass;
+}
+
+}  // namespace
+
+const Finding* first_error(const RunResult& result) {
+  const auto found = std::ranges::find(result.findings, Severity::error, &Finding::severity);
+  return found != result.findings.end() ? &*found : nullptr;
+}
+
+void add_finding(Outcome& outcome, Finding finding, Suppressions& suppressions) {
+  RunResult& result = outcome.result;
+  finding.time = std::chrono::duration_cast<Time>(std::chrono::duration<double>(result.seconds));
+  finding.trace_position = result.trace.size();
+  if (finding.severity == Severity::error) {
+    finding.details.insert(finding.details.end(), outcome.last_output.begin(), outcome.last_output.end());
+  }
+  std::vector<Finding> added{std::move(finding)};
+  suppressions.apply(added);
+  result.findings.insert(result.findings.end(), added.begin(), added.end());
+  judge(result);
+}
+
+Outcome run_trial(const Trial& trial, Suppressions& suppressions) {
+  const RunFolder folder(trial.faults, trial.visits_per_point);
+  const Ending ending = supervise(trial, folder);
+  if (const int error = folder.board().exec_error; error != 0) {
+    throw BadInput(fmt::format("cannot run {}: {}", trial.command.front(), std::strerror(error)));
+  }
+  Outcome outcome = Collector(trial, folder, ending).collect();
+  RunResult& result = outcome.result;
+  if (folder.slots().empty() || ending.how == How::escaped) {
+    result.verdict = Verdict::error;
+    result.reason = why_unseen(ending);
+    return outcome;
+  }
+  std::optional<Finding> last = judge_ending(trial, folder, ending, result);
+  for (Finding& finding : result.findings) {
+    if (finding.severity != Severity::error) continue;
+    finding.details.insert(finding.details.end(), outcome.last_output.begin(), outcome.last_output.end());
+  }
+  suppressions.apply(result.findings);
+  if (last) add_finding(outcome, std::move(*last), suppressions);
+  judge(result);
+  return outcome;
+}
+
+}  // namespace verbstorm::exec
