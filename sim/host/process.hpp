@@ -27,6 +27,7 @@ class Child {
   Child& operator=(const Child&) = delete;
   ~Child();
 
+  [[nodiscard]] pid_t pid() const { return pid_; }
   // Returns its status as a shell would.
   int wait();
 
