@@ -23,3 +23,20 @@ set_target_properties(rtrs PROPERTIES VERSION ${PROJECT_VERSION})
 if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/rnbd/CMakeLists.txt)
   add_subdirectory(rnbd)
 endif()
+
+add_executable(rtrs-example example/echo.cpp)
+set_target_properties(rtrs-example PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+target_link_libraries(rtrs-example PRIVATE rtrs)
+
+verbstorm_tests(rtrs_test SOURCES parts_test.cpp wire/wire_test.cpp LINK rtrs)
+if(BUILD_TESTING)
+  file(GLOB device_tests CONFIGURE_DEPENDS device_tests/*_test.cpp)
+  verbstorm_test_program(rtrs_device_test SOURCES ${device_tests} LINK rtrs PkgConfig::rdma)
+  foreach(backend rxe siw)
+    string(TOUPPER ${backend} upper)
+    verbstorm_guest_test(NAME rtrs.stack.${backend} LABELS ${backend} rtrs
+                         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/device_tests/run ${backend} $<TARGET_FILE:rtrs_device_test>)
+    verbstorm_guest_test(NAME rtrs.example.${backend} LABELS ${backend} rtrs
+                         COMMAND sh -c "$<TARGET_FILE:rtrs-example> ip:$VERBSTORM_${upper}_ADDR | grep -x 'hello, RTRS'")
+  endforeach()
+endif()

@@ -88,7 +88,7 @@ Result<> Link::exchange_info() {
   transport::Chain chain(sent_immediates);
   chain.send(transport::entry(request, messages_.lkey()));
   const rt::Time deadline = rt::deadline_after(options.connect_timeout);
-  service().send(chain);
+  RTRS_TRY(service().send(chain));
   const auto length = path_.await_info(deadline);
   RTRS_TRY(length);
 
@@ -113,7 +113,7 @@ void Link::drain() {
 // A QP cannot go while a window is bound through it, nor the domain before the regions.
 void Link::release_resources() {
   windows_.clear();
-  for (const auto& connection : connections_) connection->release_queues();
+  for (auto last = connections_.rbegin(); last != connections_.rend(); ++last) (*last)->release_queues();
   path_.regions().detach();
   messages_.reset();
   staging_.reset();

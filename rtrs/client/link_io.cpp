@@ -46,8 +46,7 @@ Result<> Link::transmit(Request& request) {
   chain.write_with_immediate(
       wire::encode(immediate, server_.queue_depth), std::span(entries.items).first(entries.count),
       chunk.address + (request.direction == Direction::read ? request.data_size : 0), chunk.rkey);
-  request.connection->send(chain);
-  return {};
+  return request.connection->send(chain);
 }
 
 // Copying is always possible, so memory that cannot be registered on this path is no error.

@@ -12,11 +12,11 @@ wire::Descriptor describe(std::span<std::byte> bytes, const ibv_mr& region) {
 
 }  // namespace
 
-Result<> Chunks::create(ibv_pd* pd) {
+Result<> Chunks::create(ibv_pd* pd, std::byte* memory) {
   pd_ = pd;
-  RTRS_TRY(transport::allocate(memory_, count_ * size_));
+  memory_ = memory;
   const unsigned access = revocable_ ? unsigned{IBV_ACCESS_LOCAL_WRITE} : writable;
-  RTRS_TRY(transport::register_region(whole_, pd, {memory_.get(), count_ * size_}, access));
+  RTRS_TRY(transport::register_region(whole_, pd, {memory_, count_ * size_}, access));
   if (revocable_) keys_.resize(count_);
   for (std::size_t chunk = 0; chunk < keys_.size(); ++chunk) RTRS_TRY(grant(chunk));
   return {};
@@ -25,11 +25,10 @@ Result<> Chunks::create(ibv_pd* pd) {
 void Chunks::reset() {
   keys_.clear();
   whole_.reset();
-  memory_.reset();
 }
 
 std::vector<wire::Descriptor> Chunks::descriptors() const {
-  if (!revocable_) return {describe({memory_.get(), count_ * size_}, *whole_)};
+  if (!revocable_) return {describe({memory_, count_ * size_}, *whole_)};
   std::vector<wire::Descriptor> all;
   all.reserve(count_);
   for (std::size_t chunk = 0; chunk < count_; ++chunk) all.push_back(describe(bytes(chunk), *keys_[chunk]));

@@ -10,20 +10,17 @@
 
 namespace rtrs::server {
 
-// The memory that a client writes its requests to, and the keys to it.
-//
-// Each path has its own, unlike in the kernel, so nothing that arrives on one path can change a request that
-// is being served from another.
+// The keys to the memory that a client writes its requests to.
 class Chunks {
  public:
   explicit Chunks(const ServerOptions& options)
       : count_(options.queue_depth), size_(options.chunk_size), revocable_(options.always_invalidate) {}
 
-  Result<> create(ibv_pd* pd);
+  Result<> create(ibv_pd* pd, std::byte* memory);
   void reset();
 
   [[nodiscard]] std::span<std::byte> bytes(std::size_t chunk) const {
-    return {memory_.get() + chunk * size_, size_};
+    return {memory_ + chunk * size_, size_};
   }
   [[nodiscard]] std::uint32_t lkey() const { return whole_->lkey; }
   [[nodiscard]] std::vector<wire::Descriptor> descriptors() const;
@@ -38,7 +35,7 @@ class Chunks {
   std::size_t size_;
   bool revocable_;
   ibv_pd* pd_ = nullptr;
-  transport::Handle<std::byte> memory_;
+  std::byte* memory_ = nullptr;
   transport::Handle<ibv_mr> whole_;
   std::vector<transport::Handle<ibv_mr>> keys_;
 };

@@ -58,7 +58,8 @@ void Path::add_connection(transport::Handle<rdma_cm_id> id, const wire::Connecti
 
 Result<> Path::create_resources(ibv_context* context) {
   RTRS_TRY(device_.acquire(context));
-  RTRS_TRY(chunks_.create(device_->pd.get()));
+  RTRS_TRY(transport::allocate(memory_, options_.queue_depth * options_.chunk_size));
+  RTRS_TRY(chunks_.create(device_->pd.get(), memory_.get()));
   RTRS_TRY(info_.create(device_->pd.get(),
                         wire::info_request_size + wire::info_response_size(options_.queue_depth)));
   operations_ = std::vector<Operation>(options_.queue_depth);
@@ -111,7 +112,7 @@ Result<> Path::handshake(std::size_t length) {
   wire::encode_info_response(response, descriptors);
   transport::Chain chain(first_request_.extensions.sent_immediates);
   chain.send(transport::entry(response, info_.lkey()));
-  connections_.front()->send(chain);
+  RTRS_TRY(connections_.front()->send(chain));
 
   const rt::Lock lock(mutex_);
   announced_ = true;
@@ -212,6 +213,7 @@ void Path::tear_down() {
   inboxes_.reset();
   info_.reset();
   chunks_.reset();
+  memory_.reset();
   device_.reset();
   const bool removed = suspect || std::ranges::any_of(connections, &Connection::device_removed);
   connections_.clear();

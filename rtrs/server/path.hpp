@@ -63,7 +63,7 @@ class Path {
 
   Result<> admit(Connection& connection, std::uint32_t immediate);
   void serve(Operation& operation);
-  Result<> compose_response(const Operation& operation, int error, transport::Chain& chain);
+  Result<> respond(Operation& operation, int error);
 
   void run();
   void keep_alive();
@@ -88,6 +88,9 @@ class Path {
   std::vector<std::unique_ptr<Connection>> connections_;
   transport::DeviceReference device_;
   transport::Handle<ibv_comp_channel> channel_;
+  // Unlike in the kernel, each path has its own, so that nothing which arrives on one can change a request that
+  // is being served from another.
+  transport::Handle<std::byte> memory_;
   Chunks chunks_;
   transport::MessageBuffer info_;
   transport::MessageBuffer inboxes_;

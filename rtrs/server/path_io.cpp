@@ -71,20 +71,14 @@ void Path::reply(Operation& operation, int error) {
   if (Operation* next = session_->order.leave(operation)) next->path->resume(*next);
   statistics_->inflight.fetch_sub(1);
   if (state_.is(PathState::connected)) {
-    transport::Chain chain(first_request_.extensions.sent_immediates);
-    Connection& connection = *operation.connection;
-    if (const auto composed = compose_response(operation, error, chain); composed) {
-      operation.busy.store(false);
-      connection.send(chain);
-    } else {
-      fail(composed.error());
-    }
+    if (const auto sent = respond(operation, error); !sent) fail(sent.error());
   }
   const rt::Lock lock(mutex_);
   if (unfinished_.fetch_sub(1) == 1 && state_.is(PathState::closing)) changed_.notify_all();
 }
 
-Result<> Path::compose_response(const Operation& operation, int error, transport::Chain& chain) {
+Result<> Path::respond(Operation& operation, int error) {
+  transport::Chain chain(first_request_.extensions.sent_immediates);
   const wire::RequestHeader& header = operation.header;
   if (header.buffer && error == 0) {
     const ibv_sge answer = transport::entry({operation.data.data(), header.buffer->length}, chunks_.lkey());
@@ -93,15 +87,18 @@ Result<> Path::compose_response(const Operation& operation, int error, transport
   if (header.need_invalidate) chain.send_invalidate(header.buffer->rkey);
   const std::uint32_t immediate = wire::encode(wire::ResponseImmediate{
       .chunk = operation.chunk, .error = error, .invalidated = header.need_invalidate});
-  if (!options_.always_invalidate) {
-    chain.write_with_immediate(immediate);
-    return {};
-  }
+  if (options_.always_invalidate) {
   const auto rkey = chunks_.grant(operation.chunk);
   RTRS_TRY(rkey);
   const wire::RkeyResponse renewed{.chunk = static_cast<std::uint16_t>(operation.chunk), .rkey = *rkey};
   chain.send_with_immediate(immediate, wire::encode(renewed));
-  return {};
+  } else {
+    chain.write_with_immediate(immediate);
+  }
+  // The next request may fill the operation as soon as the response is out.
+  Connection& connection = *operation.connection;
+  operation.busy.store(false);
+  return connection.send(chain);
 }
 
 }  // namespace rtrs::server

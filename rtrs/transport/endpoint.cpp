@@ -101,14 +101,10 @@ Result<> Endpoint::post_receives(std::size_t count) {
   return check_verb(ibv_post_recv(qp_, requests.data(), &refused), "ibv_post_recv");
 }
 
-void Endpoint::send(const Chain& chain) {
-  if (const auto sent = sends_.send(chain); !sent) failed(sent.error());
-}
-
-void Endpoint::send_immediate(wire::ImmediateType type) {
+Result<> Endpoint::send_immediate(wire::ImmediateType type) {
   Chain chain(sent_immediates_);
   chain.write_with_immediate(wire::immediate(type));
-  send(chain);
+  return send(chain);
 }
 
 bool Endpoint::notified() {
@@ -200,11 +196,8 @@ void Endpoint::complete_receive(const ibv_wc& completion) {
   }
   message.immediate = be32toh(big_endian);
   message.invalidated = std::exchange(invalidated_, std::nullopt);
-  if (wire::immediate_type(message.immediate) == wire::ImmediateType::heartbeat) {
-    send_immediate(wire::ImmediateType::heartbeat_ack);
-  } else {
-    received(message);
-  }
+  if (wire::immediate_type(message.immediate) != wire::ImmediateType::heartbeat) return received(message);
+  if (const auto sent = send_immediate(wire::ImmediateType::heartbeat_ack); !sent) failed(sent.error());
 }
 
 }  // namespace rtrs::transport

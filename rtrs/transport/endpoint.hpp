@@ -37,10 +37,9 @@ class Endpoint {
   // `inbox` has inbox_size() bytes, or none if the peer sends nothing but immediates.
   Result<> start_receiving(std::span<std::byte> inbox, std::uint32_t lkey, bool sent_immediates);
 
-  // These report a failure through failed().
-  void send(const Chain& chain);
-  void send_immediate(wire::ImmediateType type);
-  // Handles one batch of completions, and returns its size.
+  Result<> send(const Chain& chain) { return sends_.send(chain); }
+  Result<> send_immediate(wire::ImmediateType type);
+  // Handles one batch of completions, and returns its size. Failures go to failed().
   std::size_t poll();
   // For the poller: handles a batch, or arms the CQ. False once there is nothing to do until the next event.
   bool serve();

@@ -19,11 +19,9 @@ Result<> Heartbeat::tick(Endpoint& service) {
     rt::note("heartbeat lost");
     return failure(ETIMEDOUT, "the heartbeat");
   }
-  if (misses == 0) {
-    sent_at_.store(rt::now());
-    service.send_immediate(wire::ImmediateType::heartbeat);
-  }
-  return {};
+  if (misses > 0) return {};
+  sent_at_.store(rt::now());
+  return service.send_immediate(wire::ImmediateType::heartbeat);
 }
 
 }  // namespace rtrs::transport
