@@ -31,8 +31,8 @@ TEST(Address, RefusesWhatIsMalformed) {
   for (const char* text : {"", "192.0.2.1", "tcp:192.0.2.1", "ip:192.0.2.1@"}) {
     EXPECT_EQ(PathAddress::parse(text).error().code, EPROTONOSUPPORT) << text;
   }
-  for (const char* text : {"ip:", "ip:localhost", "ip:192.0.2.1:1234", "ip:192.0.2", "gid:192.0.2.1", "ip:::1%",
-                           "x@ip:192.0.2.1", "ip:::1@ip:192.0.2.1", "ip:::1@ip:::2@ip:::3"}) {
+  for (const char* text : {"ip:", "ip:localhost", "ip:192.0.2.1:1234", "ip:192.0.2", "gid:192.0.2.1",
+                           "ip:::1%", "x@ip:192.0.2.1", "ip:::1@ip:192.0.2.1", "ip:::1@ip:::2@ip:::3"}) {
     EXPECT_EQ(PathAddress::parse(text).error().code, EINVAL) << text;
   }
 }
@@ -60,7 +60,9 @@ TEST(Policy, ParsesAsTheKernelDoes) {
 
 TEST(Options, ABadOneIsNamed) {
   const std::vector paths{*PathAddress::parse("ip:192.0.2.1")};
-  const auto client = [](ClientOptions options) { return Client::open(std::move(options)).error().message(); };
+  const auto client = [](ClientOptions options) {
+    return Client::open(std::move(options)).error().message();
+  };
   EXPECT_THAT(client({.name = "a.b", .paths = paths}), HasSubstr("name"));
   EXPECT_THAT(client({.name = "a"}), HasSubstr("needs a path"));
   EXPECT_THAT(client({.name = "a", .paths = paths, .io_connections = 0}), HasSubstr("io_connections"));
@@ -89,13 +91,15 @@ std::vector<std::string> transitions(rt::Side side) {
 }
 
 TEST(PathState, TablesAreTheProtocols) {
-  EXPECT_THAT(transitions(rt::Side::client),
-              UnorderedElementsAre("CONNECTING>CONNECTED", "CONNECTING>CONNECTING_ERR", "CONNECTED>RECONNECTING",
-                                   "CONNECTING_ERR>RECONNECTING", "RECONNECTING>CONNECTING", "CONNECTING>CLOSING",
-                                   "CONNECTING_ERR>CLOSING", "RECONNECTING>CLOSING", "CONNECTED>CLOSING",
-                                   "CLOSING>CLOSED", "CLOSED>RECONNECTING", "CLOSED>DEAD"));
-  EXPECT_THAT(transitions(rt::Side::server), UnorderedElementsAre("CONNECTING>CONNECTED", "CONNECTING>CLOSING",
-                                                                  "CONNECTED>CLOSING", "CLOSING>CLOSED"));
+  EXPECT_THAT(
+      transitions(rt::Side::client),
+      UnorderedElementsAre("CONNECTING>CONNECTED", "CONNECTING>CONNECTING_ERR", "CONNECTED>RECONNECTING",
+                           "CONNECTING_ERR>RECONNECTING", "RECONNECTING>CONNECTING", "CONNECTING>CLOSING",
+                           "CONNECTING_ERR>CLOSING", "RECONNECTING>CLOSING", "CONNECTED>CLOSING",
+                           "CLOSING>CLOSED", "CLOSED>RECONNECTING", "CLOSED>DEAD"));
+  EXPECT_THAT(transitions(rt::Side::server),
+              UnorderedElementsAre("CONNECTING>CONNECTED", "CONNECTING>CLOSING", "CONNECTED>CLOSING",
+                                   "CLOSING>CLOSED"));
 }
 
 TEST(PathState, ARefusedChangeChangesNothing) {

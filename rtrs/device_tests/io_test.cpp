@@ -114,7 +114,8 @@ TEST_F(Stack, APolledRequestCompletesOnlyInPoll) {
       EXPECT_EQ(*client->poll(0), 0U);
       EXPECT_EQ(written.wait_for(50ms), std::future_status::timeout);
     }
-    ASSERT_TRUE(eventually([&] { return client->poll(1) && written.wait_for(0s) == std::future_status::ready; }));
+    ASSERT_TRUE(
+        eventually([&] { return client->poll(1) && written.wait_for(0s) == std::future_status::ready; }));
     ASSERT_EQ(written.get(), 0);
   }
   EXPECT_EQ(client->poll(2).error().code, EINVAL);

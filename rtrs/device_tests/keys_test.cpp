@@ -12,17 +12,20 @@ namespace {
 // One connection, driven by hand. It sends its immediates in SENDs, which works on every device.
 class RawClient {
  public:
-  RawClient(const Address& server, std::size_t queue_depth, std::uint32_t chunk_size) : queue_depth_(queue_depth) {
+  RawClient(const Address& server, std::size_t queue_depth, std::uint32_t chunk_size)
+      : queue_depth_(queue_depth) {
     require(rdma_create_id(nullptr, &id_, nullptr, RDMA_PS_TCP));
     require(rdma_resolve_addr(id_, nullptr, const_cast<sockaddr*>(&server.raw()), 30000));
     require(rdma_resolve_route(id_, 30000));
     ibv_qp_init_attr attributes{.cap = {8, 8, 1, 1, 0}, .qp_type = IBV_QPT_RC};
     require(rdma_create_qp(id_, nullptr, &attributes));
     region_ = rdma_reg_msgs(id_, buffer_.data(), buffer_.size());
-    for (int i = 0; i < 8; ++i) require(rdma_post_recv(id_, nullptr, inbox().data(), inbox().size(), region_));
-    const auto hello = wire::encode(
-        wire::ConnectionRequest{.connection_count = 1, .first = true, .extensions = {.sent_immediates = true}});
-    rdma_conn_param parameters{.private_data = hello.data(), .private_data_len = hello.size(), .retry_count = 7};
+    for (int i = 0; i < 8; ++i)
+      require(rdma_post_recv(id_, nullptr, inbox().data(), inbox().size(), region_));
+    const auto hello = wire::encode(wire::ConnectionRequest{
+        .connection_count = 1, .first = true, .extensions = {.sent_immediates = true}});
+    rdma_conn_param parameters{
+        .private_data = hello.data(), .private_data_len = hello.size(), .retry_count = 7};
     require(rdma_connect(id_, &parameters));
     send(wire::encode_info_request("raw"));
     chunks = wire::decode_info_response(receive(), queue_depth, chunk_size).value();
@@ -64,7 +67,9 @@ class RawClient {
     std::ranges::copy(bytes, buffer_.data() + used_);
     return buffer_.data() + std::exchange(used_, used_ + bytes.size());
   }
-  void send(wire::Bytes bytes) { require(rdma_post_send(id_, nullptr, stage(bytes), bytes.size(), region_, 0)); }
+  void send(wire::Bytes bytes) {
+    require(rdma_post_send(id_, nullptr, stage(bytes), bytes.size(), region_, 0));
+  }
 
   std::size_t queue_depth_;
   rdma_cm_id* id_ = nullptr;
@@ -81,7 +86,8 @@ class Keys : public Stack {
     return std::make_unique<RawClient>(address().with_port(server_options.port), 8, 16 << 10);
   }
   bool path_fails() {
-    return eventually([&] { return server->paths().empty() || server->paths()[0].state != PathState::connected; });
+    return eventually(
+        [&] { return server->paths().empty() || server->paths()[0].state != PathState::connected; });
   }
 
   const Bytes data = pattern(64, 1);

@@ -128,7 +128,9 @@ TEST_F(Stack, ClosingCompletesRequestsAndWakesWaiters) {
 
 TEST_F(Stack, ANameHasOneSessionAtATime) {
   std::atomic<int> sessions = 0;
-  server_options.on_connect = [&](ServerSession& session) { return session.name == "no" ? EACCES : (++sessions, 0); };
+  server_options.on_connect = [&](ServerSession& session) {
+    return session.name == "no" ? EACCES : (++sessions, 0);
+  };
   server_options.on_disconnect = [&](ServerSession&) { --sessions; };
   ASSERT_NO_FATAL_FAILURE(start());
   EXPECT_EQ(Client::open(client_options).error().code, ECONNRESET);
@@ -153,7 +155,8 @@ TEST_F(Stack, LimitsRefuseOnlyTheNewcomer) {
     client_options.name = "second";
     const auto second = Client::open(client_options);
     round_trip(1, 10);
-    EXPECT_TRUE(eventually([&] { return server->usage().sessions == 1 && server->usage().connections == 2; }));
+    EXPECT_TRUE(
+        eventually([&] { return server->usage().sessions == 1 && server->usage().connections == 2; }));
     return second ? 0 : second.error().code;
   };
   EXPECT_EQ(refusal(&ServerOptions::max_sessions, 1), ENOSPC);

@@ -12,9 +12,9 @@
 #include <rtrs/client.hpp>
 #include <rtrs/server.hpp>
 
-#define ASSERT_OK(expression)                         \
-  do {                                                \
-    const auto& outcome_ = (expression);              \
+#define ASSERT_OK(expression)                            \
+  do {                                                   \
+    const auto& outcome_ = (expression);                 \
     ASSERT_TRUE(outcome_) << outcome_.error().message(); \
   } while (false)
 
@@ -121,7 +121,8 @@ class Stack : public testing::Test {
   }
   Request next_held() {
     std::unique_lock lock(mutex_);
-    if (!arrived_.wait_for(lock, patience, [&] { return !held_.empty(); })) throw std::runtime_error("no request came");
+    if (!arrived_.wait_for(lock, patience, [&] { return !held_.empty(); }))
+      throw std::runtime_error("no request came");
     Request request = std::move(held_.front());
     held_.pop_front();
     return request;
@@ -143,7 +144,8 @@ class Stack : public testing::Test {
   }
 
   ServerOptions server_options{.listen = {address()}, .queue_depth = 8, .chunk_size = 16 << 10};
-  ClientOptions client_options{.name = "test", .paths = {first_path()}, .reconnect_delay = 20ms, .reconnect_backoff = 0ms};
+  ClientOptions client_options{
+      .name = "test", .paths = {first_path()}, .reconnect_delay = 20ms, .reconnect_backoff = 0ms};
   std::unique_ptr<Server> server;
   std::unique_ptr<Client> client;
 

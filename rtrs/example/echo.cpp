@@ -36,16 +36,18 @@ class Store {
 template <typename Submit>
 rtrs::Result<> complete(Submit submit) {
   const auto outcome = std::make_shared<std::promise<int>>();
-  if (auto submitted = submit([outcome](int error) { outcome->set_value(error); }); !submitted) return submitted;
+  if (auto submitted = submit([outcome](int error) { outcome->set_value(error); }); !submitted)
+    return submitted;
   if (const int error = outcome->get_future().get()) return tl::unexpected(rtrs::Error{error, "the request"});
   return {};
 }
 
 rtrs::Result<std::string> echo(const rtrs::Address& address, const std::string& text) {
   Store store;
-  const auto server = rtrs::Server::open({.listen = {address},
-                                          .queue_depth = 8,
-                                          .on_request = [&](rtrs::Request request) { store.serve(std::move(request)); }});
+  const auto server =
+      rtrs::Server::open({.listen = {address}, .queue_depth = 8, .on_request = [&](rtrs::Request request) {
+                            store.serve(std::move(request));
+                          }});
   if (!server) return tl::unexpected(server.error());
   const auto client = rtrs::Client::open({.name = "example", .paths = {{.destination = address}}});
   if (!client) return tl::unexpected(client.error());
@@ -55,7 +57,9 @@ rtrs::Result<std::string> echo(const rtrs::Address& address, const std::string& 
   std::string answer(text.size(), '\0');
   const rtrs::WriteSegment out[] = {{std::as_bytes(std::span(text))}};
   const rtrs::ReadSegment in[] = {{std::as_writable_bytes(std::span(answer))}};
-  const auto write = [&](rtrs::Completion done) { return (*client)->write(*permit, {}, out, std::move(done)); };
+  const auto write = [&](rtrs::Completion done) {
+    return (*client)->write(*permit, {}, out, std::move(done));
+  };
   const auto read = [&](rtrs::Completion done) { return (*client)->read(*permit, {}, in, std::move(done)); };
   return complete(write).and_then([&] { return complete(read); }).map([&] { return answer; });
 }
@@ -67,8 +71,8 @@ int main(int argc, char** argv) {
     std::cerr << "usage: rtrs-example ip:ADDRESS, where a local RDMA device has that address\n";
     return 2;
   }
-  const auto answer =
-      rtrs::Address::parse(argv[1]).and_then([](const rtrs::Address& address) { return echo(address, "hello, RTRS"); });
+  const auto answer = rtrs::Address::parse(argv[1]).and_then(
+      [](const rtrs::Address& address) { return echo(address, "hello, RTRS"); });
   if (!answer) {
     std::cerr << "rtrs-example: " << answer.error().message() << '\n';
     return 1;

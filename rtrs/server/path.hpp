@@ -88,8 +88,8 @@ class Path {
   std::vector<std::unique_ptr<Connection>> connections_;
   transport::DeviceReference device_;
   transport::Handle<ibv_comp_channel> channel_;
-  // Unlike in the kernel, each path has its own, so that nothing which arrives on one can change a request that
-  // is being served from another.
+  // Unlike in the kernel, each path has its own, so that nothing which arrives on one can change a request
+  // that is being served from another.
   transport::Handle<std::byte> memory_;
   Chunks chunks_;
   transport::MessageBuffer info_;

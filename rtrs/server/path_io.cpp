@@ -88,10 +88,10 @@ Result<> Path::respond(Operation& operation, int error) {
   const std::uint32_t immediate = wire::encode(wire::ResponseImmediate{
       .chunk = operation.chunk, .error = error, .invalidated = header.need_invalidate});
   if (options_.always_invalidate) {
-  const auto rkey = chunks_.grant(operation.chunk);
-  RTRS_TRY(rkey);
-  const wire::RkeyResponse renewed{.chunk = static_cast<std::uint16_t>(operation.chunk), .rkey = *rkey};
-  chain.send_with_immediate(immediate, wire::encode(renewed));
+    const auto rkey = chunks_.grant(operation.chunk);
+    RTRS_TRY(rkey);
+    const wire::RkeyResponse renewed{.chunk = static_cast<std::uint16_t>(operation.chunk), .rkey = *rkey};
+    chain.send_with_immediate(immediate, wire::encode(renewed));
   } else {
     chain.write_with_immediate(immediate);
   }
