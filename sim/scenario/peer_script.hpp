@@ -10,6 +10,8 @@
 // A scripted peer holds an ordinary RTRS conversation, but for the twists that it is given.
 namespace verbstorm::scenario {
 
+using verbstorm::name;
+
 enum class Message : std::uint8_t {
   // From a client, in this order. There is one `connect` for each connection.
   connect,
@@ -66,8 +68,11 @@ struct PeerField {
   Field field;
   std::uint32_t highest;
 };
-// Every field that a twist can set.
+// Every field that a twist can set, grouped by message.
 std::span<const PeerField> peer_fields();
+
+std::string_view name(Message message);
+std::string_view name(Field field);
 
 constexpr Side sender(Message message) {
   return message < Message::accept ? Side::client : Side::server;

@@ -19,6 +19,7 @@ namespace verbstorm::scenario {
 using namespace std::chrono_literals;
 
 inline constexpr int max_paths = 8;
+inline constexpr std::uint32_t header_room = 4096;  // The part of a chunk that cannot hold data.
 
 enum class Implementation : std::uint8_t { user, kernel };
 enum class Policy : std::uint8_t { round_robin, min_inflight, min_latency };
@@ -26,7 +27,7 @@ enum class Policy : std::uint8_t { round_robin, min_inflight, min_latency };
 struct ServerSettings {
   Implementation implementation = Implementation::user;
   int queue_depth = 4;
-  std::uint32_t chunk_size = 8192;  // A power of two, from 8192. The last 4096 bytes are for headers.
+  std::uint32_t chunk_size = 8192;  // A power of two, from 8192.
   bool always_invalidate = false;
   Duration heartbeat_interval = 2s;
   int heartbeat_misses = 5;
@@ -154,6 +155,8 @@ struct ScriptedPeer {
   bool operator==(const ScriptedPeer&) const = default;
 };
 
+inline constexpr std::string_view peer_outcome_names[] = {"any", "served", "rejected", "dropped", "ignored"};
+
 struct Sleep {
   Duration duration{};
   bool operator==(const Sleep&) const = default;
@@ -185,6 +188,7 @@ struct Expect {
     link_ups,
     link_downs,
   };
+  static constexpr std::size_t counter_kinds = 8;
   Side side = Side::client;
   int path = -1;  // -1: the state of every path, and counters summed over them.
   std::optional<State> state;
@@ -257,6 +261,7 @@ struct Scenario {
 };
 
 NetworkShape network_shape(const Scenario& scenario);
+bool uses_kernel(const Scenario& scenario);
 
 // Why this backend cannot run it, from its `skip` key or from what it uses. `profile` counts only on "sim".
 std::optional<std::string> why_skipped(const Scenario& scenario, std::string_view backend,
@@ -275,5 +280,9 @@ void for_each_step(const Steps& steps, Visit&& visit) {
 }
 
 std::string_view name(const Step& step);  // Its key in a file: "remove_path".
+// One step of each name, with nothing else set.
+Steps step_kinds();
+std::string_view name(Expect::Counter counter);
+std::string to_string(Count count);  // "2", "2..", "2..4"
 
 }  // namespace verbstorm::scenario

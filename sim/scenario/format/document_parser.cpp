@@ -1,0 +1,209 @@
+#include <fmt/format.h>
+#include <yaml-cpp/anchor.h>
+#include <yaml-cpp/eventhandler.h>
+#include <yaml-cpp/exceptions.h>
+#include <yaml-cpp/parser.h>
+
+#include <algorithm>
+#include <filesystem>
+#include <map>
+#include <sstream>
+
+#include "sim/scenario/format/document.hpp"
+
+namespace verbstorm::scenario::format {
+namespace {
+
+std::string from_utf16(std::string_view bytes, bool big_endian) {
+  std::u16string units;
+  for (std::size_t at = 2; at + 1 < bytes.size(); at += 2) {
+    const auto high = static_cast<unsigned char>(bytes[big_endian ? at : at + 1]);
+    const auto low = static_cast<unsigned char>(bytes[big_endian ? at + 1 : at]);
+    units.push_back(static_cast<char16_t>(high << 8 | low));
+  }
+  try {
+    return std::filesystem::path(units).string();
+  } catch (const std::system_error&) {
+    throw InputError({}, "this is not valid UTF-16; save the file as UTF-8");
+  }
+}
+
+// UTF-8 with no byte-order mark and plain line ends. Web pages and word processors turn spaces into no-break
+// spaces, which nobody can see.
+std::string normalise(std::string_view bytes) {
+  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
+    return normalise(from_utf16(bytes, bytes[0] == '\xFE'));
+  }
+  if (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
+  std::string text;
+  for (std::size_t at = 0; at < bytes.size(); ++at) {
+    if (bytes.substr(at, 2) == "\r\n") continue;
+    if (bytes.substr(at, 2) == "\xC2\xA0") {
+      text += ' ';
+      ++at;
+    } else {
+      text += bytes[at] == '\r' ? '\n' : bytes[at];
+    }
+  }
+  return text;
+}
+
+// yaml-cpp takes some tabs as part of a key, and reads ahead without limit inside brackets.
+void screen(std::string& text) {
+  std::size_t brackets = 0;
+  Position position;
+  bool indenting = true;
+  for (std::size_t at = 0; at < text.size(); ++at, ++position.column) {
+    const char byte = text[at];
+    if (byte == '\n') {
+      position = {position.line + 1, 0};
+      indenting = true;
+    } else if (byte == '\t') {
+      const std::size_t next = indenting ? text.find_first_not_of(" \t", at) : std::string::npos;
+      if (next != std::string::npos && text[next] != '\n' && text[next] != '#') {
+        throw InputError(position, "a tab cannot indent YAML; use spaces");
+      }
+      if (next != std::string::npos) {
+        std::fill_n(&text[at], next - at, ' ');
+      } else {
+        text[at] = ' ';
+        indenting = false;
+      }
+    } else if (static_cast<unsigned char>(byte) < ' ') {
+      throw InputError(position, "a control character; a scenario is a text file in UTF-8");
+    } else if (byte != ' ') {
+      indenting = false;
+      if ((byte == '[' || byte == '{') && ++brackets > max_values) {
+        throw InputError(position, fmt::format("more than {} values; split the file", max_values));
+      }
+    }
+  }
+}
+
+Position position_of(const YAML::Mark& mark) {
+  return {std::max(mark.line, 0) + 1, std::max(mark.column, 0) + 1};
+}
+
+class Builder final : public YAML::EventHandler {
+ public:
+  Node root;
+
+  void OnDocumentStart(const YAML::Mark& /*mark*/) override { anchors_.clear(); }
+  void OnDocumentEnd() override {}
+  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    add({.position = position_of(mark)}, anchor);
+  }
+  void OnScalar(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+                const std::string& value) override {
+    add({.kind = Node::Kind::scalar, .text = value, .position = position_of(mark)}, anchor);
+  }
+  void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
+    const auto found = anchors_.find(anchor);
+    if (found == anchors_.end())
+      throw InputError(position_of(mark), "an alias cannot stand inside its anchor");
+    charge_copy(found->second, open_.size(), position_of(mark));
+    add(found->second, YAML::NullAnchor);
+  }
+  void OnSequenceStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+                       YAML::EmitterStyle::value /*style*/) override {
+    begin(Node::Kind::list, mark, anchor);
+  }
+  void OnMapStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+                  YAML::EmitterStyle::value /*style*/) override {
+    begin(Node::Kind::map, mark, anchor);
+  }
+  void OnSequenceEnd() override { end(); }
+  void OnMapEnd() override { end(); }
+
+ private:
+  void begin(Node::Kind kind, const YAML::Mark& mark, YAML::anchor_t anchor) {
+    check_depth(open_.size() + 1, position_of(mark));
+    open_.push_back({{.kind = kind, .position = position_of(mark)}, anchor});
+  }
+
+  void end() {
+    auto [node, anchor] = std::move(open_.back());
+    open_.pop_back();
+    add(std::move(node), anchor);
+  }
+
+  void add(Node node, YAML::anchor_t anchor) {
+    charge(node, node.position);
+    if (anchor != YAML::NullAnchor) {
+      charge_copy(node, 0, node.position);
+      anchors_[anchor] = node;
+    }
+    if (!open_.empty()) {
+      open_.back().first.items.push_back(std::move(node));
+    } else if (root.kind == Node::Kind::nothing) {
+      root = std::move(node);
+    } else if (node.kind != Node::Kind::nothing) {
+      throw InputError(node.position, "a second YAML document; give each scenario its own file");
+    }
+  }
+
+  static void check_depth(std::size_t depth, Position position) {
+    if (depth <= max_nesting) return;
+    throw InputError(position,
+                     fmt::format("nested more than {} deep; look for a missing bracket", max_nesting));
+  }
+
+  void charge(const Node& node, Position position) {
+    bytes_ += node.text.size();
+    if (++values_ <= max_values && bytes_ <= 4 * max_file_bytes) return;
+    throw InputError(position,
+                     fmt::format("more than {} values or {} MiB of text, with aliases expanded; use "
+                                 "'repeat', or split the file",
+                                 max_values, 4 * max_file_bytes >> 20));
+  }
+
+  void charge_copy(const Node& node, std::size_t depth, Position position) {
+    check_depth(depth, position);
+    charge(node, position);
+    for (const Node& item : node.items) charge_copy(item, depth + 1, position);
+  }
+
+  std::vector<std::pair<Node, YAML::anchor_t>> open_;
+  std::map<YAML::anchor_t, Node> anchors_;
+  std::size_t values_ = 0;
+  std::size_t bytes_ = 0;
+};
+
+std::string explain(const std::string& message) {
+  if (message == YAML::ErrorMsg::END_OF_MAP_FLOW)
+    return "a '{' is not closed; add the '}' or a missing comma";
+  if (message == YAML::ErrorMsg::END_OF_SEQ_FLOW)
+    return "a '[' is not closed; add the ']' or a missing comma";
+  if (message == YAML::ErrorMsg::MAP_VALUE) {
+    return "a colon cannot stand here; check the indentation, or put the text in quotes";
+  }
+  if (message == YAML::ErrorMsg::END_OF_MAP || message == YAML::ErrorMsg::END_OF_SEQ) {
+    return "this does not line up with the lines before it; check the indentation";
+  }
+  return message + "; check the quotes, brackets and indentation";
+}
+
+}  // namespace
+
+Node parse_document(std::string_view bytes) {
+  if (bytes.size() > max_file_bytes) {
+    throw InputError(
+        {}, fmt::format("larger than {} MiB; use 'repeat', or split the file", max_file_bytes >> 20));
+  }
+  std::string text = normalise(bytes);
+  screen(text);
+  std::istringstream stream(text);
+  Builder builder;
+  try {
+    YAML::Parser parser(stream);
+    // Stray punctuation can yield empty documents for ever.
+    for (int documents = 0; parser.HandleNextDocument(builder); ++documents) {
+      if (documents == 8) throw InputError({}, "this is not one YAML document; look for a stray comma");
+    }
+  } catch (const YAML::Exception& error) {
+    throw InputError(position_of(error.mark), explain(error.msg));
+  }
+  return std::move(builder.root);
+}
+
+}  // namespace verbstorm::scenario::format

@@ -1,0 +1,113 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "sim/faults/names.hpp"
+#include "sim/scenario/format/grammar.hpp"
+
+// The fault grammar belongs to sim/faults. This carries its fields to and from YAML.
+namespace verbstorm::scenario::format {
+namespace {
+
+struct Flattened {
+  faults::Fields fields;
+  std::vector<std::pair<const Node*, const Node*>> nodes;  // The key and value of each field.
+};
+
+void flatten(const Node& map, const std::string& prefix, Flattened& flat) {
+  for (std::size_t at = 0; at < map.items.size(); at += 2) {
+    const Node& key = map.items[at];
+    const Node& value = map.items[at + 1];
+    if (value.kind == Node::Kind::map && !value.items.empty()) {
+      flatten(value, prefix + key.text + ".", flat);
+    } else if (value.kind == Node::Kind::scalar) {
+      flat.fields.emplace_back(prefix + key.text, value.text);
+      flat.nodes.emplace_back(&key, &value);
+    } else {
+      throw InputError(key.position,
+                       fmt::format("'{}' needs one value; write 'key: value', with a space", key.text));
+    }
+  }
+}
+
+// The last, so that a repeated key is blamed on its repeat.
+Position position_of(const Flattened& flat, std::string_view key, Position otherwise) {
+  for (std::size_t at = flat.fields.size(); at-- > 0;) {
+    if (flat.fields[at].first == key) return flat.nodes[at].first->position;
+  }
+  return otherwise;
+}
+
+faults::Fault read_fault(const Node& node, const Context& context) {
+  if (node.kind != Node::Kind::map && node.kind != Node::Kind::scalar) {
+    throw InputError(node.position, "a fault belongs here; write {at: ibv_create_cq, fail: ENOMEM}");
+  }
+  Flattened flat;
+  flatten(node, "", flat);
+  try {
+    faults::Fault fault =
+        node.kind == Node::Kind::map ? faults::parse_fault(flat.fields) : faults::parse_fault(node.text);
+    if (!fault.process.empty())
+      throw faults::BadFault("process", "'process' is for verbstorm exec; use 'side'");
+    if (fault.path >= context.scenario.client.paths && !context.scenario.lenient) {
+      throw faults::BadFault("path", no_such_path(fault.path));
+    }
+    return fault;
+  } catch (const faults::BadFault& error) {
+    throw InputError(position_of(flat, error.key(), node.position), error.what());
+  }
+}
+
+Node write_fault(const faults::Fault& fault) {
+  Node map;
+  for (const auto& [key, value] : faults::to_fields(fault)) {
+    const std::size_t dot = key.find('.');
+    if (dot == std::string::npos) {
+      map.add(key, Node::scalar(value));
+      continue;
+    }
+    const std::string parent = key.substr(0, dot);
+    if (find_value(map, parent) == nullptr) map.add(parent, {});
+    map.items.back().add(key.substr(dot + 1), Node::scalar(value));
+  }
+  return map;
+}
+
+Key described(std::string_view name, std::string schema, std::string_view help, bool required = false) {
+  return {name, scalar(nullptr, nullptr, std::move(schema)), help, required};
+}
+
+}  // namespace
+
+Codec fault_codec(faults::Fault& fault, const Context& context) {
+  return {[&](const Node& node) { fault = read_fault(node, context); }, [&] { return write_fault(fault); },
+          [] { return R"("$ref": "#/definitions/fault")"; }};
+}
+
+std::string fault_schema() {
+  std::vector<std::string_view> points;
+  for (const faults::Point point : faults::all_points()) points.push_back(faults::name(point));
+  const std::string text = R"("type": "string")";
+  const std::string time = R"("$ref": "#/definitions/duration")";
+  const std::string hold = schema_of(Keys{described("until", text, "The call that ends the hold", true),
+                                          described("limit", time, "The longest that it lasts")});
+  return schema_of(Keys{
+      described("at", fmt::format(R"({}, "examples": ["{}"])", text, fmt::join(points, R"(", ")")),
+                "A function, a CM event, completion or alloc", true),
+      described("side", R"("enum": ["client", "server"])", "Match only this side"),
+      described("path", R"("type": "integer", "minimum": 0)", "Match only this path"),
+      described("nth", R"("type": ["integer", "string"], "examples": [2, "2..4", "2.."])",
+                "Which matches fire"),
+      described("fail", text, "The call fails with this errno"),
+      described("posted", R"("type": "integer", "minimum": 0)", "How much of a chain goes through first"),
+      described("become", text, "The event or completion turns into this one"),
+      described("raise", text, "QP_ERROR, an asynchronous event or a CM event follows"),
+      described("status", R"("type": ["integer", "string"])", "The status of the CM event"),
+      described("delay", time, "Hold the thread before the call, or hold back the event"),
+      described("delay_after", time, "Hold the thread after the call"),
+      described("hold", hold, "Hold it until another thread has made a call"),
+      described("drop", R"("const": true)", "The event never arrives"),
+  });
+}
+
+}  // namespace verbstorm::scenario::format

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+#include <span>
+#include <vector>
+
+#include "sim/scenario/referee/requests.hpp"
+
+namespace verbstorm::scenario {
+
+// A write's data follows from its id. Content 0 is what a block holds before its first write.
+void fill_pattern(std::span<std::byte> bytes, std::uint64_t offset, std::uint64_t content);
+bool has_pattern(std::span<const std::byte> bytes, std::uint64_t offset, std::uint64_t content);
+
+// A block has one request in flight at most. A read must find the last write that succeeded, or one that
+// failed: that may have run, and may still.
+class DataCheck {
+ public:
+  // `blank_is_known` is false for a disk that starts with contents of its own.
+  DataCheck(const Report& report, bool blank_is_known) : report_(report), blank_is_known_(blank_is_known) {}
+
+  // Lends a block of this size, if possible one that has been used before.
+  std::uint64_t take_block(std::uint32_t size);
+  void return_block(std::uint64_t offset);
+
+  void arrived(const Order& write, std::span<const std::byte> data);
+  void written(const Order& write, bool surely);
+  void read(const Order& read, std::span<const std::byte> data);
+
+ private:
+  struct Block {
+    std::uint32_t size = 0;
+    bool lent = false;
+    std::uint64_t content = 0;
+    std::vector<std::uint64_t> possible;
+  };
+
+  const Report& report_;
+  bool blank_is_known_;
+  std::map<std::uint64_t, Block> blocks_;
+  std::uint64_t end_ = 0;
+};
+
+}  // namespace verbstorm::scenario

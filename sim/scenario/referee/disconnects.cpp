@@ -1,0 +1,42 @@
+#include <fmt/core.h>
+
+#include "sim/scenario/referee/survival.hpp"
+
+// Whatever kills a path on the server soon does so on the client, so only the client is watched.
+namespace verbstorm::scenario {
+
+void DisconnectCheck::begin_cause(PathSet paths) {
+  for (int path = 0; path < max_paths; ++path) {
+    if ((paths & only(path)) != 0) ++paths_[path].causes;
+  }
+}
+
+void DisconnectCheck::end_cause(PathSet paths, Moment now) {
+  for (int path = 0; path < max_paths; ++path) {
+    if ((paths & only(path)) == 0) continue;
+    --paths_[path].causes;
+    paths_[path].last_cause = now.net;
+  }
+}
+
+void DisconnectCheck::connecting(Label label, Moment now) {
+  if (on_a_path(label) && label.side == Side::client && !paths_[label.path].began)
+    paths_[label.path].began = now;
+}
+
+void DisconnectCheck::changed(const Transition& change, Moment now) {
+  if (!on_a_path(change.label) || change.label.side != Side::client) return;
+  Path& path = paths_[change.label.path];
+  if (change.from == State::connected && path.began && path.causes == 0) {
+    const bool disturbed = path.last_cause && *path.last_cause + slack_ >= path.began->net;
+    if (!disturbed && now.held() - path.began->held() < tolerated_delay_) {
+      report_("needless-disconnect",
+              fmt::format("path {} went down after {}, and nothing had been done to it", change.label.path,
+                          rounded(now.real - path.began->real)));
+    }
+  }
+  if (change.to != State::connected) path.began.reset();
+  if (change.to == State::connecting) path.began = now;
+}
+
+}  // namespace verbstorm::scenario

@@ -1,0 +1,45 @@
+#include <fmt/core.h>
+
+#include "sim/scenario/referee/survival.hpp"
+
+namespace verbstorm::scenario {
+
+void HeartbeatCheck::configure(Side side, Duration interval, int misses) {
+  tolerances_[side == Side::server] = {interval, misses};
+}
+
+void HeartbeatCheck::received(Label label, Moment now) {
+  if (!on_a_path(label)) return;
+  End& end = ends_[label];
+  if (end.last && now.net - end.last->net > margin(label)) end.earlier = end.last;
+  end.last = now;
+}
+
+void HeartbeatCheck::accepting(Label label) {
+  if (on_a_path(label) && ends_[label].connected > 0) ends_[label].shared = true;
+}
+
+void HeartbeatCheck::changed(const Transition& change, Moment now) {
+  if (!on_a_path(change.label)) return;
+  End& end = ends_[change.label];
+  if (change.from == State::connected && --end.connected == 0) end = {};
+  if (change.to != State::connected) return;
+  end.shared |= ++end.connected > 1;
+  end.earlier.reset();
+  end.last = now;
+}
+
+void HeartbeatCheck::lost(Label label, Moment now) {
+  if (!on_a_path(label)) return;
+  const End& end = ends_[label];
+  if (end.connected != 1 || end.shared) return;
+  const std::optional<Moment>& sign = now.net - end.last->net > margin(label) ? end.last : end.earlier;
+  if (!sign || now.net - sign->net <= margin(label)) return;
+  const Duration allowed = tolerance(label).interval * tolerance(label).misses;
+  if (now.real - sign->real >= allowed) return;
+  report_("early-heartbeat-loss",
+          fmt::format("the {} gave path {} up after {} of silence, and is set to allow {}", name(label.side),
+                      label.path, rounded(now.real - sign->real), rounded(allowed)));
+}
+
+}  // namespace verbstorm::scenario

@@ -1,0 +1,205 @@
+#include "sim/scenario/referee/referee.hpp"
+
+#include <fmt/core.h>
+
+#include <mutex>
+
+#include "sim/faults/names.hpp"
+#include "sim/scenario/referee/transitions.hpp"
+
+namespace verbstorm::scenario {
+namespace {
+
+constexpr auto device_removal = faults::Point::event(RDMA_CM_EVENT_DEVICE_REMOVAL);
+
+// Whether it may touch other paths than the one it struck, or go on doing harm.
+bool strikes_device(const faults::Action& action) {
+  const auto* become = std::get_if<faults::BecomeEvent>(&action);
+  const auto* raise = std::get_if<faults::RaiseEvent>(&action);
+  return std::holds_alternative<faults::RaiseAsync>(action) ||
+         (become != nullptr && become->event == RDMA_CM_EVENT_DEVICE_REMOVAL) ||
+         (raise != nullptr && raise->event == RDMA_CM_EVENT_DEVICE_REMOVAL);
+}
+
+}  // namespace
+
+std::string rounded(Duration duration) {
+  return fmt::format("{:.3f} s", std::chrono::duration<double>(duration).count());
+}
+
+Referee::Referee(const Scenario& scenario, Stage& stage)
+    : report_([&stage](std::string_view kind, std::string message) {
+        stage.recorder.report({.kind = std::string(kind), .message = std::move(message)});
+      }),
+      requests(report_),
+      data(report_, !uses_kernel(scenario)),
+      links(report_),
+      setup(report_),
+      stage_(stage),
+      environment_(stage.environment),
+      bounds_(scenario, simulated() ? simulated_slack : real_slack),
+      connect_time_(report_, simulated() ? bounds_.slack
+                                         : std::max<Duration>(scenario.client.connect_timeout * 9 / 10, 3s)),
+      failover_time_(report_, simulated() ? bounds_.slack : 3s),
+      heartbeat_(report_, bounds_.slack),
+      disconnects_(report_, bounds_.slack) {
+  heartbeat_.configure(Side::client, scenario.client.heartbeat_interval, scenario.client.heartbeat_misses);
+  disconnects_.tolerate(bounds_.shortest_timer / 2);
+  // The kernel makes no notes, so what it does to a path cannot be explained.
+  if (uses_kernel(scenario)) disconnects_.begin_cause(every_path);
+  stage_.referee = this;
+  stage_.pipeline.watch(this);
+}
+
+Referee::~Referee() {
+  stage_.pipeline.watch(nullptr);
+  stage_.referee = nullptr;
+}
+
+Moment Referee::moment() {
+  const Duration injected = environment_.injected_delay();
+  const Time real = environment_.now();
+  return {real, (blocked_calls_ > 0 ? blocked_since_ : real - injected) - blocked_};
+}
+
+Moment Referee::now() {
+  const std::lock_guard guard(*this);
+  return moment();
+}
+
+void Referee::report(std::string_view kind, std::string message) {
+  const std::lock_guard guard(*this);
+  report_(kind, std::move(message));
+}
+
+void Referee::stir() {
+  ++stirs_;
+  if (stirred_.waiters > 0) environment_.notify_all(stirred_);
+}
+
+bool Referee::await(Duration patience, const std::function<bool()>& condition) {
+  constexpr Duration shortest_nap = 200us;
+  const Duration longest_nap = simulated() ? Duration(4s) : 50ms;
+  std::unique_lock guard(*this);
+  const Time deadline = moment().net + patience;
+  for (Duration nap = shortest_nap;;) {
+    const std::uint64_t seen = stirs_;
+    const bool last_try = moment().net >= deadline;
+    guard.unlock();
+    if (condition()) return true;
+    if (last_try) return false;
+    guard.lock();
+    const Moment start = moment();
+    if (stirs_ == seen && start.net < deadline) {
+      // Net time may be standing still, so a short remainder must not make this spin.
+      const Duration left = std::max(deadline - start.net, nap / 4);
+      environment_.wait(stirred_, start.real + std::min(nap, left), {"the stack to reach a state"});
+    }
+    nap = stirs_ == seen ? std::min(4 * nap, longest_nap) : shortest_nap;
+  }
+}
+
+void Referee::closed(std::string_view call, Time net_start, int paths) {
+  const std::lock_guard guard(*this);
+  check_close_time(call, moment().net - net_start, paths * bounds_.close, report_);
+}
+
+Referee::Cause::Cause(Referee& referee, PathSet paths) : referee_(referee), paths_(paths) {
+  const std::lock_guard guard(referee_);
+  referee_.disconnects_.begin_cause(paths_);
+}
+
+Referee::Cause::~Cause() {
+  const std::lock_guard guard(referee_);
+  referee_.disconnects_.end_cause(paths_, referee_.moment());
+}
+
+void Referee::momentary_cause(PathSet paths) {
+  disconnects_.begin_cause(paths);
+  disconnects_.end_cause(paths, moment());
+}
+
+void Referee::opening(bool now) {
+  opening_ = now;
+  if (now) links.client_opening();
+}
+
+void Referee::server_starting(const ServerSettings& settings) {
+  heartbeat_.configure(Side::server, settings.heartbeat_interval, settings.heartbeat_misses);
+}
+
+void Referee::observe(const rtrs::rt::Note& note, Label label) {
+  const std::lock_guard guard(*this);
+  if (note.what == "state") {
+    state_changed(note, label);
+  } else if (note.what == "timed out") {
+    connect_time_.timed_out(label, moment());
+  } else if (note.what == "failover") {
+    failover_time_.failed_over(moment());
+  } else if (note.what == "heartbeat lost") {
+    heartbeat_.lost(label, moment());
+    // A real machine holds threads back too, and does not say so.
+    if (!simulated()) momentary_cause(only(label.path));
+  } else if (note.what == "path failed" && on_a_path(label)) {
+    last_errors_[label] = note.to;
+  }
+  stir();
+}
+
+void Referee::state_changed(const rtrs::rt::Note& note, Label label) {
+  const LegalTransition* legal = check_transition(label, note.from, note.to, report_);
+  if (legal == nullptr) return;
+  stage_.recorder.journal().reached("transition", legal->text);
+  const Transition change{label, legal->from, legal->to};
+  const Moment when = moment();
+  if (label.side == Side::client && change.to != State::connected) requests.path_failed();
+  // An open that fails closes the paths that it has connected.
+  if (opening_ && label.side == Side::client && change.to == State::closing)
+    momentary_cause(only(label.path));
+  setup.changed(change);
+  failover_time_.changed(change, when);
+  heartbeat_.changed(change, when);
+  disconnects_.changed(change, when);
+}
+
+void Referee::calling(Op op, Label label) {
+  connect_time_.calling(op, label);
+  if (op == Op::rdma_resolve_addr) disconnects_.connecting(label, moment());
+  if (op == Op::rdma_accept) heartbeat_.accepting(label);
+  if (op == Op::rdma_destroy_id && blocked_calls_++ == 0) {
+    blocked_since_ = environment_.now() - environment_.injected_delay();
+  }
+}
+
+void Referee::returned(Op op, Label label, int error) {
+  if (error != 0) connect_time_.failed(op, label, moment());
+  if (op == Op::rdma_destroy_id && --blocked_calls_ == 0) {
+    blocked_ += environment_.now() - environment_.injected_delay() - blocked_since_;
+  }
+}
+
+void Referee::delivered(faults::Point point, Label label, bool ok) {
+  if (point.kind == faults::Point::Kind::event) {
+    connect_time_.answered(faults::name(point), label, moment());
+    if (point == device_removal && label.side == Side::client) excuses.may_give_up |= only(label.path);
+  } else if (ok && point.queue() == faults::Point::Queue::receive) {
+    const Moment when = moment();
+    connect_time_.answered("a message", label, when);
+    heartbeat_.received(label, when);
+  }
+}
+
+void Referee::fired(const faults::Fault& fault, Label label) {
+  excuses.disturbed = true;
+  if (faults::only_delays(fault.action)) return;
+  momentary_cause(only(label.path));
+  excuses.lost_removal |= fault.at == device_removal;
+  excuses.lost_requests |= std::holds_alternative<faults::RaiseQpError>(fault.action);
+  if (strikes_device(fault.action)) {
+    disconnects_.begin_cause(every_path);
+    excuses.may_give_up = every_path;
+    excuses.lost_requests = true;
+  }
+}
+
+}  // namespace verbstorm::scenario

@@ -1,0 +1,90 @@
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "sim/scenario/yaml.hpp"
+#include "tools/verbstorm/backend.hpp"
+#include "tools/verbstorm/subcommand.hpp"
+
+namespace verbstorm::tools {
+namespace {
+
+namespace fs = std::filesystem;
+
+struct RunSettings {
+  std::vector<std::string> places;
+  Backend backend;
+  Output output;
+};
+
+bool is_scenario_file(const fs::directory_entry& entry) {
+  std::string extension = entry.path().extension().string();
+  std::ranges::transform(extension, extension.begin(),
+                         [](unsigned char letter) { return std::tolower(letter); });
+  return (extension == ".yaml" || extension == ".yml") && !entry.is_directory();
+}
+
+// Hidden files are left out: editors and archivers leave them about.
+std::vector<fs::path> scenario_files(const fs::path& place) {
+  std::error_code error;
+  if (!fs::is_directory(place, error)) return {place};
+  std::vector<fs::path> files;
+  for (fs::recursive_directory_iterator entry(place, error), end; !error && entry != end;
+       entry.increment(error)) {
+    if (entry->path().filename().string().starts_with('.')) {
+      entry.disable_recursion_pending();
+    } else if (is_scenario_file(*entry)) {
+      files.push_back(entry->path());
+    }
+  }
+  if (error) throw BadInput(fmt::format("cannot read all of {}: {}", place.string(), error.message()));
+  if (files.empty()) throw BadInput(fmt::format("{} holds no .yaml file", place.string()));
+  std::ranges::sort(files);
+  return files;
+}
+
+// Every file that is wrong is named, and none is run.
+std::vector<std::pair<fs::path, scenario::Scenario>> load_all(const std::vector<std::string>& places) {
+  std::vector<std::pair<fs::path, scenario::Scenario>> loaded;
+  std::string errors;
+  for (const std::string& place : places) {
+    for (const fs::path& file : scenario_files(place)) {
+      try {
+        loaded.emplace_back(file, scenario::load_scenario(file));
+      } catch (const BadInput& error) {
+        errors += (errors.empty() ? "" : "\n") + std::string(error.what());
+      }
+    }
+  }
+  if (!errors.empty()) throw BadInput(errors);
+  return loaded;
+}
+
+int run_scenarios(RunSettings& settings) {
+  const auto loaded = load_all(settings.places);
+  settings.output.prepare();
+  if (const auto status = settings.backend.enter(settings.output)) return *status;
+  for (const auto& [file, scenario] : loaded) {
+    const run::Options options = settings.backend.options_for(scenario);
+    RunResult result = run::run_isolated(scenario, options).result;
+    result.rerun = settings.backend.rerun_command(file, options);
+    settings.output.add(std::move(result));
+  }
+  return settings.output.finish();
+}
+
+void define_run(cli::Command& command) {
+  auto& settings = command.make<RunSettings>();
+  command.positionals("FILE_OR_FOLDER", "Scenario files, or folders to search for them", settings.places,
+                      cli::Command::Need::required);
+  settings.backend.add_options(command);
+  settings.output.add_options(command);
+  command.example(
+      "verbstorm run scenarios/connect\nverbstorm run scenarios/removal/device-removal.yaml --backend rxe");
+  command.action([&settings] { return run_scenarios(settings); });
+}
+
+const Subcommand run_subcommand("run", "Run scenarios", define_run);
+
+}  // namespace
+}  // namespace verbstorm::tools
