@@ -30,6 +30,12 @@ Result<> Listener::listen(Port& port) {
   const Address address = port.address.with_port(options_.port);
   transport::Handle<rdma_cm_id> id;
   RTRS_TRY(cm_.create_id(id, address, nullptr));
+  if (address.raw().sa_family == AF_INET6) {
+    // siw would take IPv4 here too, and then refuse each request for its IPv4-mapped address.
+    int only = 1;
+    RTRS_TRY(check_cm(rdma_set_option(id.get(), RDMA_OPTION_ID, RDMA_OPTION_ID_AFONLY, &only, sizeof only),
+                      "rdma_set_option"));
+  }
   RTRS_TRY(check_cm(rdma_bind_addr(id.get(), const_cast<sockaddr*>(&address.raw())), "rdma_bind_addr"));
   RTRS_TRY(check_cm(rdma_listen(id.get(), backlog), "rdma_listen"));
   port.id = std::move(id);
@@ -43,11 +49,11 @@ Result<> Listener::add_port(const Address& address) {
   return {};
 }
 
-// The IPv6 wildcard serves IPv4 too. A machine may lack IPv6, and most devices have no InfiniBand addresses.
+// A machine may lack IPv6, and most devices have no InfiniBand addresses.
 Result<> Listener::listen_everywhere() {
-  const auto both = add_port(*Address::parse("ip:::"));
-  if (!both && both.error().code != EAFNOSUPPORT) return both;
-  if (!both) RTRS_TRY(add_port(*Address::parse("ip:0.0.0.0")));
+  RTRS_TRY(add_port(*Address::parse("ip:0.0.0.0")));
+  if (const auto six = add_port(*Address::parse("ip:::")); !six && six.error().code != EAFNOSUPPORT)
+    return six;
   std::ignore = add_port(*Address::parse("gid:::"));
   return {};
 }
