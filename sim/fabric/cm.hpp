@@ -99,7 +99,7 @@ int send_ready(World& world, Id& id);
 // cm_iwarp.cpp
 inline constexpr std::uint8_t tcp_retries = 15;
 Duration tcp_backoff(std::uint8_t attempts);
-// Closes the connection, if any, that the QP carries.
+// Closes the connection, if any, that the QP carries. The QP's own state stays as it is.
 void end_stream(World& world, Qp& qp);
 // On iWARP, a call that would end a connection first waits for its attempt to end.
 void await_attempt(World& world, Id& id);

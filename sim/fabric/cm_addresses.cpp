@@ -20,24 +20,26 @@ bool covers(const Id& holder, const Address& address) {
          !holder.ipv6_only;
 }
 
-bool is_taken(const World& world, const Id& id, bool may_share) {
-  return std::ranges::any_of(world.port_holders, [&](const Id* holder) {
+int check_port(const World& world, const Id& id, bool may_share) {
+  const auto found = std::ranges::find_if(world.port_holders, [&](const Id* holder) {
     if (holder == &id || holder->ps != id.ps || holder->local.port != id.local.port) return false;
     if (may_share && holder->reuse_address && holder->state != State::listening) return false;
     return covers(*holder, id.local) || covers(id, holder->local);
   });
+  if (found == world.port_holders.end()) return 0;
+  return id.local.is_wildcard() || (*found)->local.is_wildcard() ? EADDRNOTAVAIL : EADDRINUSE;
 }
 
 int take_port(World& world, Id& id) {
   if (id.local.port != 0) {
-    if (is_taken(world, id, id.reuse_address)) return EADDRINUSE;
+    if (const int error = check_port(world, id, id.reuse_address)) return error;
     world.port_holders.push_back(&id);
     return 0;
   }
   for (int tries = 0; tries < ephemeral_port_count; ++tries) {
     id.local.port =
         static_cast<std::uint16_t>(first_ephemeral_port + world.ephemeral_ports++ % ephemeral_port_count);
-    if (!is_taken(world, id, false)) return 0;
+    if (check_port(world, id, false) == 0) return 0;
   }
   return EADDRNOTAVAIL;
 }
@@ -66,6 +68,7 @@ void fail_to_resolve(World& world, Id& id, int error) {
 
 bool neighbour_answers(World& world, Route path) {
   if (path.is_loopback()) return true;
+  if (!path.exists() || !path.from->port->has_carrier()) return false;
   if (path.to == path.from->peer && path.from->knows_neighbour) return true;
   if (!world.topology.carries(path) || !world.topology.carries(path.reversed())) return false;
   path.from->knows_neighbour = path.to->knows_neighbour = true;
@@ -73,7 +76,6 @@ bool neighbour_answers(World& world, Route path) {
 }
 
 void probe_neighbour(World& world, Id& id) {
-  if (id.path.from == nullptr) return fail_to_resolve(world, id, ENODEV);  // The loopback interface.
   if (!neighbour_answers(world, id.path)) {
     const Time now = world.environment.now();
     if (now >= id.deadline) return fail_to_resolve(world, id, ETIMEDOUT);
@@ -83,22 +85,30 @@ void probe_neighbour(World& world, Id& id) {
   if (id.device == nullptr) {
     if (id.path.from->port->device == nullptr) return fail_to_resolve(world, id, ENODEV);
     attach(id, *id.path.from->port->device);
-    id.local.host = Topology::host(*id.path.from, !is_ipv4(id.remote.host));
+    id.local.host =
+        id.path.from == id.path.to ? id.remote.host : Topology::host(*id.path.from, !is_ipv4(id.remote.host));
   }
   id.state = State::address_resolved;
   announce(world, id, RDMA_CM_EVENT_ADDR_RESOLVED);
 }
 
+// The kernel gives a connection to this host the first device that it finds.
+int choose_loopback(World& world, Id& id) {
+  auto& endpoints = world.topology.endpoints();
+  const auto first =
+      std::ranges::find_if(endpoints, [](const Endpoint& end) { return end.port->device != nullptr; });
+  if (id.path.from == nullptr && first == endpoints.end()) return ENODEV;
+  id.path.to = id.path.from = id.path.from != nullptr ? id.path.from : &*first;
+  return 0;
+}
+
+// With no route, a sender that is bound to a link takes the peer to be on it, and waits for it in vain.
 int choose_path(World& world, Id& id, const Address& destination) {
-  if (destination.is_loopback() || destination.is_wildcard()) {
-    id.path.to = id.path.from;
-    return 0;
-  }
+  if (destination.is_loopback() || destination.is_wildcard()) return choose_loopback(world, id);
   Endpoint* facing = world.topology.source_for(destination.host);
   const Route path{id.path.from != nullptr ? id.path.from : facing,
                    world.topology.owner_of(destination.host)};
-  if (facing == nullptr || !path.exists()) return ENETUNREACH;
-  if (facing->port->link != path.from->port->link) return ENETUNREACH;
+  if (id.path.from == nullptr && (facing == nullptr || !path.exists())) return ENETUNREACH;
   id.path = path;
   return 0;
 }
@@ -128,7 +138,7 @@ int resolve_addr(World& world, Id& id, sockaddr* source, sockaddr* destination, 
   }
   if (id.state != State::bound || id.local.family != remote->family) return wrong_state(id);
   if (const int error = choose_path(world, id, *remote)) return error;
-  if (id.path.from != nullptr && id.path.from == id.path.to) remote->host = id.local.host;
+  if (id.device != nullptr && id.path.from == id.path.to) remote->host = id.local.host;
   id.remote = *remote;
   write_address(id.remote, id.ps, id.route.addr.dst_storage);
   id.state = State::resolving_address;
@@ -150,7 +160,7 @@ int listen(World& world, Id& id, int backlog) {
     if (const int error = bind(world, id, Address{AF_INET})) return error;
   }
   if (id.state != State::bound) return wrong_state(id);
-  if (is_taken(world, id, false)) return EADDRINUSE;
+  if (const int error = check_port(world, id, false)) return error;
   if (std::ranges::find(world.port_holders, &id) == world.port_holders.end())
     world.port_holders.push_back(&id);
   id.backlog = backlog > 0 ? std::min(static_cast<std::uint32_t>(backlog), max_backlog) : max_backlog;

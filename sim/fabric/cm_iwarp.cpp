@@ -114,7 +114,6 @@ void deliver(World& world, Message& message) {
 int shake_hands(World& world, Id& id) {
   const Ref<Id> still_there(&id);
   for (int syn = 0; syn < max_syns; ++syn) {
-    if (!id.path.exists()) return ENETUNREACH;
     if (world.topology.carries(id.path) && world.topology.carries(id.path.reversed())) {
       return listener_for(world, id.path, id.ps, id.remote) != nullptr ? 0 : ECONNREFUSED;
     }
@@ -185,7 +184,9 @@ Duration tcp_backoff(std::uint8_t attempts) {
 
 void end_stream(World& world, Qp& qp) {
   Id* id = qp.stream.get();
-  if (id != nullptr && id->state == State::connected) hang_up(world, *id);
+  if (id == nullptr || id->state != State::connected) return;
+  qp.stream = {};
+  hang_up(world, *id);
 }
 
 void await_attempt(World& world, Id& id) {

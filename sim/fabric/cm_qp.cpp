@@ -99,7 +99,7 @@ Qp* qp_of(const Id& id) {
 
 ibv_ah_attr address_vector(World& world, const Id& id) {
   ibv_ah_attr vector{.is_global = 1, .port_num = 1};
-  vector.grh.dgid = to_ibv_gid(id.remote.host);
+  vector.grh.dgid = to_ibv_gid(Topology::host(*id.path.to, !is_ipv4(id.remote.host)));
   vector.grh.sgid_index = world.topology.gid_index(*id.path.from);
   vector.grh.hop_limit = 64;
   return vector;

@@ -67,9 +67,8 @@ void add(World& world, Cq& cq, const Completion& completion, bool solicited) {
   cq.completions.push(added);
   const bool failed = added.wc.status != IBV_WC_SUCCESS;
   if (failed) spoil(world.profile, added.wc);
-  if (cq.armed == Cq::Armed::any || (cq.armed == Cq::Armed::solicited && (solicited || failed))) {
-    notify(world, cq);
-  }
+  const bool urgent = (solicited || failed) && !world.profile.ignores_solicited;
+  if (cq.armed == Cq::Armed::any || (cq.armed == Cq::Armed::solicited && urgent)) notify(world, cq);
 }
 
 bool is_valid_size(const Profile& profile, int size) {

@@ -159,12 +159,7 @@ bool bind_window(Qp& qp, const Send& request) {
 }
 
 bool invalidate(World& world, Qp& qp, std::uint32_t key) {
-  if ((key & window_bit) == 0) {
-    Mr* mr = world.profile.regions_can_be_invalidated ? holder_of(world.mrs, *qp.domain, key) : nullptr;
-    if (mr != nullptr) mr->grant.valid = false;
-    return mr != nullptr;
-  }
-  Mw* mw = holder_of(world.mws, *qp.domain, key);
+  Mw* mw = (key & window_bit) != 0 ? holder_of(world.mws, *qp.domain, key) : nullptr;
   if (mw == nullptr || mw->type != IBV_MW_TYPE_2) return false;
   unbind(*mw);
   return true;

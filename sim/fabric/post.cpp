@@ -48,7 +48,7 @@ bool is_inline(const ibv_send_wr& wr) {
 }
 
 int check(const Profile& profile, const Qp& qp, const ibv_send_wr& wr) {
-  const int invalid = profile.too_many_sges;  // EINVAL, in the library's own sign.
+  const int invalid = profile.bad_request;
   const ibv_qp_cap& cap = qp.attributes.cap;
   if (!supports(profile, qp, wr.opcode) || wr.num_sge < 0) return invalid;
   if (sges_of(wr).size() > cap.max_send_sge) return invalid;
@@ -129,7 +129,7 @@ int post_one(World& world, Fifo<Receive>& queue, const ibv_recv_wr& wr, bool has
              std::uint32_t sequence) {
   if (!has_room) return world.profile.queue_full;
   const auto count = static_cast<std::uint32_t>(wr.num_sge);
-  if (count > max_sge) return world.profile.too_many_sges;
+  if (count > max_sge || (count == 0 && world.profile.receive_needs_sge)) return world.profile.bad_request;
   Receive& request = *new (world.arena.take(Receive::size_for(count))) Receive;
   request.sge_count = count;
   std::copy_n(wr.sg_list, count, request.sges().begin());
@@ -171,7 +171,9 @@ int post_chain(World& world, Queue& queue, Request* request, Request** bad) {
 
 int post_send(World& world, Qp& qp, ibv_send_wr* request, ibv_send_wr** bad) {
   qp.last_due = std::max(qp.last_due, world.environment.now() + world.data_latency());
-  const int error = post_chain(world, qp, request, bad);
+  const bool was_idle = qp.unsent == nullptr;
+  int error = post_chain(world, qp, request, bad);
+  if (world.profile.doorbell_hides_error && was_idle && qp.unsent != nullptr) error = 0;
   if (!qp.in(IBV_QPS_ERR)) {
     ring_doorbell(world, qp);
   } else if (world.profile.late_post != Profile::LatePost::never_completes) {

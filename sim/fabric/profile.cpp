@@ -19,7 +19,7 @@ constexpr Profile strict{
     .rounding = Profile::Rounding::exact,  // Spare slots hide wrong arithmetic.
     .slots_freed_by_poll = true,           // mlx5 learns of progress only from a completion.
     .queue_full = ENOMEM,
-    .too_many_sges = EINVAL,
+    .bad_request = EINVAL,
     .send_too_early = EINVAL,
     .overrun_is_fatal = true,   // The specification fails the CQ and the QPs that use it.
     .purges_on_destroy = true,  // mlx5 takes a destroyed QP's completions out of its CQs.
@@ -45,14 +45,15 @@ constexpr Profile rxe{
     .max_reads = 128,
     .rounding = Profile::Rounding::power_of_two_less_one,  // A ring with one slot kept empty.
     .queue_full = ENOMEM,
-    .too_many_sges = EINVAL,
+    .bad_request = EINVAL,
     .send_too_early = EINVAL,
     .late_post = Profile::LatePost::receive_waits_for_send,  // Only a send enters the kernel.
     .error_fields = Profile::ErrorFields::zero,              // So a flushed receive reads as a SEND.
+    .local_error_status = IBV_WC_WR_FLUSH_ERR,  // The flush overtakes the request that caused it.
     .short_receive_status = IBV_WC_LOC_QP_OP_ERR,
     .short_receive_sender_status = IBV_WC_REM_OP_ERR,
-    .seven_retries_is_for_ever = true,    // The specification says so of RNR retries alone.
-    .send_without_route_is_fatal = true,  // It looks the route up for each packet.
+    .seven_retries_is_for_ever = true,  // The specification says so of RNR retries alone.
+
     .raises_last_wqe = true,
     .window_confines_peer = false,  // It checks the range against the region beneath.
     .dereg_under_window = EINVAL,
@@ -70,14 +71,18 @@ constexpr Profile siw{
     .max_inline = 80,
     .max_reads = 128,
     .rounding = Profile::Rounding::power_of_two,
+    .hides_rounding = true,
     .queue_full = -ENOMEM,  // Its library returns negative numbers, against the manual.
-    .too_many_sges = -EINVAL,
-    .send_too_early = ENOTCONN,
+    .bad_request = -EINVAL,
+    .send_too_early = -1,          // The result of a system call, as it is.
+    .doorbell_hides_error = true,  // The doorbell's result overwrites the error; only bad_wr tells.
+    .receive_needs_sge = true,
+    .ignores_solicited = true,                        // The driver never marks a completion so.
     .late_post = Profile::LatePost::never_completes,  // So a drain marker never comes back.
     .error_fields = Profile::ErrorFields::opcode_kept,
+    .local_error_status = IBV_WC_LOC_QP_OP_ERR,
     .short_receive_status = IBV_WC_LOC_LEN_ERR,
-    .regions_can_be_invalidated = true,
-    .invalidated_flag = IBV_WC_WITH_INV,
+
 };
 
 }  // namespace

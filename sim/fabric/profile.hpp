@@ -3,6 +3,7 @@
 #include <infiniband/verbs.h>
 
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
 namespace verbstorm {
@@ -27,27 +28,32 @@ struct Profile {
 
   // Queues.
   Rounding rounding = Rounding::exact;
+  bool hides_rounding = false;  // A new QP's caps are given back as they were asked for.
   bool slots_freed_by_poll = false;
   int queue_full = 0;  // What a post returns.
-  int too_many_sges = 0;
+  int bad_request = 0;
   int send_too_early = 0;
+  bool doorbell_hides_error = false;  // A chain that fails part-way on an idle queue returns 0.
+  bool receive_needs_sge = false;
+  bool ignores_solicited = false;
   bool overrun_is_fatal = false;
   bool purges_on_destroy = false;
 
   // Errors.
   LatePost late_post = LatePost::flushes;  // On a QP that is already in error.
   ErrorFields error_fields = ErrorFields::junk;
+  std::optional<ibv_wc_status> local_error_status;  // Stands for every error found before sending.
   ibv_wc_status short_receive_status = IBV_WC_SUCCESS;
   ibv_wc_status short_receive_sender_status = IBV_WC_SUCCESS;
   bool seven_retries_is_for_ever = false;
-  bool send_without_route_is_fatal = false;
+
   bool reports_responder_errors = false;  // As asynchronous events.
   bool raises_comm_est = false;
   bool raises_last_wqe = false;
 
   // Keys.
   bool window_confines_peer = false;
-  bool regions_can_be_invalidated = false;
+
   int dereg_under_window = 0;
   unsigned invalidated_flag = 0;
   unsigned receive_flags = 0;  // Set in every receive completion.

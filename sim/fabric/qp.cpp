@@ -56,7 +56,8 @@ ibv_qp* create_qp(World& world, Pd& pd, ibv_qp_init_attr& attributes) {
   qp.qp_type = attributes.qp_type;
   qp.datagram = datagram;
   qp.signal_all = attributes.sq_sig_all != 0;
-  qp.attributes.cap = attributes.cap = granted(world.profile, attributes.cap, srq != nullptr);
+  qp.attributes.cap = granted(world.profile, attributes.cap, srq != nullptr);
+  if (!world.profile.hides_rounding) attributes.cap = qp.attributes.cap;
   count_use(qp, 1);
   return &qp;
 }
@@ -81,6 +82,7 @@ int destroy_qp(World& world, Qp& qp) {
   if (world.profile.purges_on_destroy) purge_completions(world, qp);
   count_use(qp, -1);
   qp.life = Slot::Life::closing;
+  if (Id* connecting = qp.stream.get()) await_attempt(world, *connecting);
   settle_async_events(world, *qp.owner, qp.async_events);
   return destroy_child(world.qps, qp);
 }

@@ -67,6 +67,7 @@ void finish(Qp& qp, Send& request, ibv_wc_status status, Time answered) {
 
 void finish_locally(World& world, Qp& qp, Send& request, ibv_wc_status status) {
   qp.last_answer = std::max(qp.last_answer, world.environment.now());
+  if (status != IBV_WC_SUCCESS) status = world.profile.local_error_status.value_or(status);
   finish(qp, request, status, qp.last_answer);
 }
 
@@ -99,6 +100,8 @@ void send_reliably(World& world, Qp& qp, Send& request, Buffer& local) {
 
   const ibv_wc_status status = respond(world, *peer, request, local);
   if (!qp.in(IBV_QPS_RTS)) return;  // It was its own peer.
+  if (world.profile.iwarp && needs_answer && status != IBV_WC_SUCCESS)
+    return lose(world, qp);  // Until the close.
   if (answered && status == IBV_WC_RNR_RETRY_EXC_ERR) return back_off(world, qp, request, *peer);
   if (answered) {
     qp.rnr_naks = 0;
@@ -132,7 +135,7 @@ void issue(World& world, Qp& qp, Send& request) {
   Buffer local;
   if (!open_local(world, qp, request, local)) return finish_locally(world, qp, request, IBV_WC_LOC_PROT_ERR);
   if (qp.datagram) return send_datagram(world, qp, request, local);
-  if (world.profile.send_without_route_is_fatal && !qp.route.exists()) return enter_error(world, qp);
+
   send_reliably(world, qp, request, local);
 }
 
@@ -146,7 +149,7 @@ void reap(World& world, Qp& qp, Time horizon) {
     const ibv_wc_status status = request.status;
     if (!request.reported) complete_send(world, qp, request, status);
     release(world, request);
-    if (status != IBV_WC_SUCCESS) enter_error(world, qp);
+    if (status != IBV_WC_SUCCESS) world.profile.iwarp ? end_stream(world, qp) : enter_error(world, qp);
   }
   if (!qp.in(IBV_QPS_RTS) || qp.answer_timer != 0) return;
   for (Send* request = qp.sends.front(); request != qp.unsent && request->answered != never;
@@ -209,7 +212,6 @@ void give_up(World& world, Qp& qp) {
 void retry(World& world, Qp& qp) {
   if (qp.stall != Stall::not_ready && !may_retry(world.profile, qp)) return give_up(world, qp);
   if (qp.answer_lost) {
-    if (world.profile.send_without_route_is_fatal && !qp.route.exists()) return enter_error(world, qp);
     if (reach_peer(world, qp) != nullptr && world.topology.carries(qp.route.reversed())) {
       hear_from_peer(world, qp);
     } else {

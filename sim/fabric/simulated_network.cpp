@@ -50,9 +50,6 @@ void SimulatedNetwork::set_link(PathEnd end, bool up) {
   const bool had_carrier = port.has_carrier();
   port.up = up;
   if (port.has_carrier() == had_carrier) return;
-  for (Endpoint& endpoint : world_.topology.endpoints()) {
-    if (endpoint.port->link == port.link) endpoint.knows_neighbour = false;
-  }
   for (const Port* affected : {&port, port.peer}) {
     if (affected->device != nullptr)
       raise(world_, *affected->device, up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);

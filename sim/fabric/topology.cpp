@@ -55,6 +55,7 @@ Topology::Topology(Environment& environment, NetworkShape shape) : environment_(
   }
   for (std::size_t at = 0; at < endpoints_.size(); ++at) {
     endpoints_[at] = {static_cast<int>(at / 2), &ports_[at % ports_.size()], &endpoints_[at ^ 1]};
+    endpoints_[at].knows_neighbour = shape.ipv6;
   }
 }
 

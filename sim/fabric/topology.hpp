@@ -29,7 +29,7 @@ struct Endpoint {
   Port* port = nullptr;
   Endpoint* peer = nullptr;
   bool has_route = true;
-  bool knows_neighbour = false;
+  bool knows_neighbour = false;  // Once known, always known. On IPv6 it is from the start.
 };
 
 struct Route {
