@@ -1,0 +1,15 @@
+if(NOT BUILD_TESTING)
+  return()
+endif()
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+verbstorm_test_program(contract_test SOURCES ${sources} LINK verbstorm_fabric verbstorm_host PkgConfig::rdma)
+verbstorm_link_pipeline(contract_test)
+
+foreach(profile strict rxe siw)
+  add_test(NAME contract.sim-${profile} COMMAND contract_test sim-${profile})
+  set_tests_properties(contract.sim-${profile} PROPERTIES LABELS "contract;sim" TIMEOUT 300)
+endforeach()
+foreach(device rxe siw)
+  verbstorm_guest_test(NAME contract.${device} LABELS contract ${device} COMMAND contract_test ${device})
+endforeach()
