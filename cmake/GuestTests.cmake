@@ -8,7 +8,7 @@
 # to, and has a /tmp of its own. Exit status 77 is a skip, as is the lack of a guest unless CI=true.
 function(verbstorm_guest_test)
   cmake_parse_arguments(PARSE_ARGV 0 arg "" "NAME;TIMEOUT" "LABELS;ENVIRONMENT;COMMAND")
-  if(NOT BUILD_TESTING)
+  if(DEFINED BUILD_TESTING AND NOT BUILD_TESTING)
     return()
   endif()
   if(NOT arg_TIMEOUT)

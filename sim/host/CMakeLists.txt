@@ -5,7 +5,6 @@ configure_file(share/guest-setup ${PROJECT_BINARY_DIR}/share/verbstorm/guest-set
 # A program that only the bench starts.
 function(verbstorm_private_program target)
   set_target_properties(${target} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/verbstorm)
-  install(TARGETS ${target} RUNTIME DESTINATION lib/verbstorm)
 endfunction()
 
 add_subdirectory(agent)

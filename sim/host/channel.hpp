@@ -21,6 +21,7 @@ enum class MessageKind : std::uint8_t {
   attach,  // Attachment
   run,     // Request
   input,   // Bytes, or none for the end. One at a time: the next waits for input_taken.
+  interrupt,  // One byte: a signal for the command's process group.
   // To the host.
   booted,
   input_taken,

@@ -65,7 +65,7 @@ std::optional<std::filesystem::path> find_image() {
 }
 
 void check_image_prerequisites() {
-  const auto [status, printed] = run_setup({"--key"});
+  const auto [status, printed] = run_setup({"--check"});
   if (status != 0) throw CannotRun(printed);
 }
 

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include <array>
+#include <csignal>
 
 #include "sim/core/failure.hpp"
 #include "sim/core/files.hpp"
@@ -19,6 +20,37 @@ using namespace std::chrono_literals;
 using Clock = std::chrono::steady_clock;
 
 constexpr auto tick = 250ms;
+// For an interrupted command to save its results.
+constexpr auto grace = 5s;
+
+// Catches the first SIGINT or SIGTERM while it lives. A second has its usual effect.
+class Interrupts {
+ public:
+  Interrupts() {
+    caught = 0;
+    struct sigaction action {};
+    action.sa_handler = [](int signal) { caught = signal; };
+    action.sa_flags = static_cast<int>(SA_RESETHAND);
+    for (auto& [signal, before] : before_) {
+      ::sigaction(signal, nullptr, &before);
+      if (before.sa_handler != SIG_IGN) ::sigaction(signal, &action, nullptr);
+    }
+  }
+  ~Interrupts() {
+    for (const auto& [signal, before] : before_) ::sigaction(signal, &before, nullptr);
+  }
+
+  // As a shell expects of an interrupted program. QEMU does not outlive this process.
+  static void die() {
+    std::signal(caught, SIG_DFL);
+    std::raise(caught);
+  }
+
+  static inline volatile std::sig_atomic_t caught = 0;
+
+ private:
+  std::array<std::pair<int, struct sigaction>, 2> before_{{{SIGINT, {}}, {SIGTERM, {}}}};
+};
 
 std::vector<std::string> environment_with(const std::map<std::string, std::string>& changes) {
   std::vector<std::string> environment;
@@ -77,6 +109,7 @@ class Relay {
       if (ready[1].revents != 0) pass_input();
       if (ready[0].revents != 0) receive();
       if (!outcome_) check_limits();
+      if (Interrupts::caught != 0) pass_interrupt();
     }
     return *outcome_;
   }
@@ -88,6 +121,16 @@ class Relay {
     if (size < 0 && (errno == EINTR || errno == EAGAIN)) return;
     channel_.send(MessageKind::input, {block.data(), size > 0 ? static_cast<std::size_t>(size) : 0});
     input_wanted_ = false;
+  }
+
+  void pass_interrupt() {
+    if (!interrupted_) {
+      channel_.send(MessageKind::interrupt, std::string(1, static_cast<char>(Interrupts::caught)));
+      interrupted_ = Clock::now();
+    }
+    if (outcome_ ? outcome_->status == 128 + Interrupts::caught : Clock::now() - *interrupted_ > grace) {
+      Interrupts::die();
+    }
   }
 
   void receive() {
@@ -131,6 +174,8 @@ class Relay {
   const GuestOptions& options_;
   Channel channel_;
   Clock::time_point start_ = Clock::now();
+  Interrupts interrupts_;
+  std::optional<Clock::time_point> interrupted_;
   Duration silence_{};
   bool input_wanted_ = true;
   std::optional<Outcome> outcome_;

@@ -129,7 +129,7 @@ class Command {
 
  private:
   void step() {
-    while (const auto message = channel_.next()) take_input(message->body);
+    while (const auto message = channel_.next()) handle(*message);
     std::array<pollfd, 5> ready{{{channel_.descriptor(), POLLIN, 0},
                                  {pending_.empty() ? -1 : input_.ours.get(), POLLOUT, 0},
                                  {output_.ours.get(), POLLIN, 0},
@@ -147,9 +147,14 @@ class Command {
     }
   }
 
-  void take_input(const std::string& bytes) {
-    pending_ = bytes;
-    if (bytes.empty()) input_.ours.reset();
+  void handle(const Message& message) {
+    if (message.kind == MessageKind::interrupt) {
+      // The command may not have made its group yet.
+      if (::kill(-pid_, message.body.at(0)) != 0) ::kill(pid_, message.body.at(0));
+    } else {
+      pending_ = message.body;
+      if (pending_.empty()) input_.ours.reset();
+    }
   }
 
   void feed_input() {

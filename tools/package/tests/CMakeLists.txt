@@ -1,0 +1,16 @@
+# package_test(CASE LABEL...)
+function(package_test case)
+  add_test(NAME package.${case}
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/package_test.sh ${PROJECT_SOURCE_DIR} ${PROJECT_BINARY_DIR} ${case})
+  set_tests_properties(package.${case} PROPERTIES LABELS "package;${ARGN}" SKIP_RETURN_CODE 77 TIMEOUT 900)
+  if(guest IN_LIST ARGN)
+    set_tests_properties(package.${case} PROPERTIES RESOURCE_LOCK verbstorm-guest)
+  endif()
+endfunction()
+
+package_test(simulator)
+package_test(help)
+package_test(outside_project)
+package_test(slurm_example)
+package_test(guest guest)
+package_test(deb)
