@@ -13,10 +13,21 @@ struct Parse {
 };
 Parse* current = nullptr;
 
+// CLI11 reads "[a,b]" as two values, so such an argument goes through it behind a mark.
+constexpr std::string_view marked_bracket = "\x01[";
+
+std::vector<std::string> marked_in_reverse(int argc, char** argv) {
+  std::vector<std::string> arguments;
+  while (--argc > 0) {
+    arguments.push_back(argv[argc][0] == '[' ? marked_bracket[0] + std::string(argv[argc]) : argv[argc]);
+  }
+  return arguments;
+}
+
 CLI::Option* add_values(CLI::App& app, const std::string& name, const std::string& help, Command::Take take) {
   const auto take_all = [name, take = std::move(take)](const CLI::results_t& values) {
     try {
-      for (const std::string& value : values) take(value);
+      for (const std::string& value : values) take(value.substr(value.starts_with(marked_bracket) ? 1 : 0));
     } catch (const std::exception& error) {
       throw CLI::ValidationError(name, error.what());
     }
@@ -98,7 +109,7 @@ int run(const Program& program, int argc, char** argv) {
   program.define(root);
   int status = -1;
   try {
-    app.parse(argc, argv);
+    app.parse(marked_in_reverse(argc, argv));
   } catch (const CLI::ParseError& error) {
     status = app.exit(error) == 0 ? 0 : bad_usage;
   }

@@ -1,3 +1,4 @@
+# shellcheck shell=bash
 # Bash completion for verbstorm and rtrs-blk. It reads the program's own --help, so it cannot fall behind.
 
 _verbstorm_complete() {

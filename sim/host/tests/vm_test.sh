@@ -73,7 +73,7 @@ case_writes_only_where_allowed() {
   echo original >file
   vm --out 'out, too/new' -- sh -ec '
     if touch new || (echo changed >file); then exit 1; fi
-    mount -o remount,rw "$PWD"
+    mount -o remount,rw none "$PWD"
     if (echo changed >file); then exit 1; fi
     cp file "out, too/new/copy"
     echo private >"$PWD.scratch"

@@ -72,7 +72,7 @@ case_help() {
   grep -q '^\.SS serve' "$prefix/share/man/man1/rtrs-blk.1"
   # shellcheck source=/dev/null
   source "$prefix/share/bash-completion/completions/verbstorm"
-  [[ $(completions verbstorm do) == doctor ]]
+  [[ $(completions verbstorm doc) == doctor ]]
   [[ $(completions verbstorm device re) == remove ]]
   [[ $(completions verbstorm vm --ker) == --kernel ]]
   [[ $(completions verbstorm run a.yaml --backend s) == 'sim siw' ]]
