@@ -17,10 +17,10 @@ inline constexpr std::size_t max_writable_folders = 6;
 
 enum class MessageKind : std::uint8_t {
   // To the guest.
-  hello,   // Answered by booted.
-  attach,  // Attachment
-  run,     // Request
-  input,   // Bytes, or none for the end. One at a time: the next waits for input_taken.
+  hello,      // Answered by booted.
+  attach,     // Attachment
+  run,        // Request
+  input,      // Bytes, or none for the end. One at a time: the next waits for input_taken.
   interrupt,  // One byte: a signal for the command's process group.
   // To the host.
   booted,

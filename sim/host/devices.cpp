@@ -91,7 +91,9 @@ void create_device(const std::string& name, std::string_view driver, const std::
   nla_put_string(request.get(), RDMA_NLDEV_ATTR_LINK_TYPE, type.c_str());
   nla_put_string(request.get(), RDMA_NLDEV_ATTR_NDEV_NAME, link.c_str());
   const int result = ask_kernel(request);
-  if (result == -NLE_OBJ_NOTFOUND) throw CannotRun("this kernel has no " + type + " driver");
+  if (result == -NLE_INVAL) {
+    throw CannotRun("this kernel has no " + type + " driver, or it cannot use the interface " + link);
+  }
   check_netlink(result, "add " + type + " device " + name + " on " + link);
 }
 

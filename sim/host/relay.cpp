@@ -28,7 +28,7 @@ class Interrupts {
  public:
   Interrupts() {
     caught = 0;
-    struct sigaction action {};
+    struct sigaction action{};
     action.sa_handler = [](int signal) { caught = signal; };
     action.sa_flags = static_cast<int>(SA_RESETHAND);
     for (auto& [signal, before] : before_) {
