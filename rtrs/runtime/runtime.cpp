@@ -134,6 +134,9 @@ class StandardRuntime final : public Runtime {
 
 Runtime* replaced = nullptr;
 
+// Made as the library loads, so that a leak checker does not charge it to the first client.
+[[maybe_unused]] const Runtime& made_early = standard_runtime();
+
 }  // namespace
 
 Runtime& runtime() {
