@@ -27,3 +27,5 @@ add_subdirectory(sim/scenario/run)
 add_subdirectory(fuzz)
 add_subdirectory(tools)
 add_subdirectory(scenarios)
+
+include(cmake/Install.cmake)
