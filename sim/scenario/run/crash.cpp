@@ -20,6 +20,10 @@ TitledStack bare(std::string title, const RawStack& stack) {
   return result;
 }
 
+bool is_bare(const TitledStack& stack) {
+  return !stack.frames.empty() && stack.frames.front().module.empty();
+}
+
 // The environment's lock is not taken: this thread may be holding it.
 void report(Finding finding) {
   if (listener == nullptr || listener->recorder == nullptr) return;
@@ -64,9 +68,17 @@ void report_crashes_to(Witness& witness) {
   for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) ::sigaction(signal, &action, nullptr);
 }
 
+std::uint64_t crash_site(const Finding& finding) {
+  if (finding.stacks.empty() || !is_bare(finding.stacks.front())) return 0;
+  const std::vector<Frame>& frames = finding.stacks.front().frames;
+  std::uint64_t site = 0;
+  for (std::size_t i = 0; i < std::min<std::size_t>(frames.size(), 3); ++i) site = mix(site, frames[i].offset);
+  return site;
+}
+
 void resolve_addresses(Finding& finding) {
   for (TitledStack& stack : finding.stacks) {
-    if (stack.frames.empty() || !stack.frames.front().module.empty()) continue;
+    if (!is_bare(stack)) continue;
     RawStack raw;
     for (const Frame& frame : stack.frames) {
       if (raw.depth < raw.addresses.size())

@@ -11,6 +11,9 @@ namespace verbstorm::run {
 // information, so the stacks of such a finding hold bare addresses.
 void report_crashes_to(Witness& witness);
 
+// A digest of the innermost bare addresses, or 0 for a finding that has none.
+std::uint64_t crash_site(const Finding& finding);
+
 // In its supervisor, whose addresses are the same.
 void resolve_addresses(Finding& finding);
 
