@@ -1,1 +1,6 @@
 verbstorm_library(verbstorm_fuzz LINK verbstorm_run rapidcheck)
+verbstorm_tests(fuzz_test LINK verbstorm_fuzz)
+if(BUILD_TESTING)
+  verbstorm_link_pipeline(fuzz_test)
+endif()
+add_subdirectory(tests)

@@ -71,7 +71,11 @@ run::Options Backend::options_for(const scenario::Scenario& scenario) const {
 }
 
 std::string Backend::rerun_command(const std::filesystem::path& file, const run::Options& options) const {
-  std::string command = fmt::format("verbstorm run {} --seed {}", shell_word(file), options.seed);
+  return fmt::format("verbstorm run {} --seed {}{}", shell_word(file), options.seed, words());
+}
+
+std::string Backend::words() const {
+  std::string command;
   if (backend_ != "sim") command += " --backend " + backend_ + guest_.words();
   if (!profile_.empty()) command += " --profile " + profile_;
   if (!defect_.empty()) command += " --defect " + defect_;

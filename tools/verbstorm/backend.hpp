@@ -42,6 +42,9 @@ class Backend {
   // A command that runs `file` again in the same way.
   [[nodiscard]] std::string rerun_command(const std::filesystem::path& file,
                                           const run::Options& options) const;
+  // The options that chose the backend and the defect, with a space before each.
+  [[nodiscard]] std::string words() const;
+  [[nodiscard]] bool names_profile() const { return !profile_.empty(); }
 
  private:
   std::string backend_ = "sim";

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "fuzz/shard.hpp"
+#include "fuzz/tally.hpp"
+
+// What a campaign leaves behind, and its JSON form.
+namespace verbstorm::fuzz {
+
+inline constexpr const char* results_file_name = "campaign.json";
+
+// The failures of one cause.
+struct Discovery {
+  std::string kind;
+  std::string message;
+  std::string location;  // In the source, where known.
+  std::string cause;     // Equal for findings that are taken to be one bug.
+  std::uint64_t first_run = 0;  // Counted from 1, over all shards.
+  std::uint64_t count = 1;
+  bool reproduced = true;  // It failed again when it was replayed.
+  std::uint64_t size_before = 0;  // Steps and faults, before and after shrinking.
+  std::uint64_t size = 0;
+  std::uint64_t choices = 0;  // Context switches and pauses that it needs.
+  std::filesystem::path replay;
+};
+
+struct Results {
+  // Shards of one campaign agree on these.
+  std::string scenario;  // Empty for generated ones.
+  std::string backend;
+  std::string defect;
+  std::string strategy;
+  std::uint64_t seed = 0;
+
+  std::vector<Shard> shards;
+  double seconds = 0;  // Of the longest shard.
+  std::string stopped_by;  // "runs", "time", "failures", "signal"; "running" in between.
+  Tally tally;
+  std::vector<Discovery> findings;
+};
+
+// Joins it to a finding of the same cause, keeping the smaller story, or else adds it.
+void add_finding(Results& results, const Discovery& finding);
+
+// Throws BadInput if `part` belongs to another campaign, or repeats a shard.
+void merge(Results& whole, const Results& part);
+
+// `folder` is where the results are kept. The file names each replay from there as well, so that the folder
+// can be moved.
+std::string to_json(const Results& results, const std::filesystem::path& folder);
+// Writes the results file and coverage.txt into `folder`, having listed what was never reached.
+void save_results(Results& results, const std::filesystem::path& folder);
+// Throws BadInput.
+Results load_results(const std::filesystem::path& file);
+
+}  // namespace verbstorm::fuzz

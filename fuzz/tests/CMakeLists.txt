@@ -1,0 +1,33 @@
+if(NOT BUILD_TESTING)
+  return()
+endif()
+
+set(campaigns ${CMAKE_CURRENT_SOURCE_DIR}/campaigns $<TARGET_FILE:verbstorm>)
+function(campaign_test)
+  list(JOIN ARGN . name)
+  add_test(NAME fuzz.${name} COMMAND ${campaigns} ${ARGN})
+  set_tests_properties(fuzz.${name} PROPERTIES LABELS "sim;fuzz" TIMEOUT 900)
+endfunction()
+
+if(VERBSTORM_SANITIZER STREQUAL "tsan")
+  campaign_test(the_correct_stack_survives 100)
+elseif(VERBSTORM_SANITIZER STREQUAL "asan")
+  campaign_test(the_correct_stack_survives 3000)
+  file(GLOB patches CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/scenarios/defects/*.patch)
+  foreach(patch IN LISTS patches)
+    cmake_path(GET patch STEM defect)
+    campaign_test(it_finds ${defect})
+  endforeach()
+else()
+  campaign_test(the_correct_stack_survives 20000)
+  foreach(case every_strategy_searches_a_file a_seed_decides_the_trace a_finding_is_shrunk_and_replays
+          a_replay_says_where_it_diverged a_replay_stops_in_gdb findings_are_grouped_by_cause
+          an_interrupt_loses_nothing shards_under_mpirun_merge_into_the_whole
+          merge_joins_findings_from_moved_folders stored_results_still_open bad_usage_is_refused)
+    campaign_test(${case})
+  endforeach()
+  foreach(backend rxe siw)
+    verbstorm_guest_test(NAME fuzz.real_devices_run_generated_scenarios.${backend} LABELS ${backend} fuzz
+                         COMMAND ${campaigns} real_devices_run_generated_scenarios ${backend})
+  endforeach()
+endif()
