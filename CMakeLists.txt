@@ -27,5 +27,6 @@ add_subdirectory(sim/scenario/run)
 add_subdirectory(fuzz)
 add_subdirectory(tools)
 add_subdirectory(scenarios)
+add_subdirectory(docs)
 
 include(cmake/Install.cmake)
