@@ -23,7 +23,8 @@ void soften_removals(scenario::Steps& steps) {
   for (scenario::Step& step : steps) {
     if (auto* change = std::get_if<scenario::NetworkChange>(&step.action)) change->hardware = false;
     if (auto* repeat = std::get_if<scenario::Repeat>(&step.action)) soften_removals(repeat->steps);
-    if (auto* parallel = std::get_if<scenario::Parallel>(&step.action)) std::ranges::for_each(parallel->branches, soften_removals);
+    if (auto* parallel = std::get_if<scenario::Parallel>(&step.action))
+      std::ranges::for_each(parallel->branches, soften_removals);
   }
 }
 
@@ -42,11 +43,12 @@ std::string unused_name(const fs::path& folder, const std::string& stem) {
 // For a failure that did not come again: all that is known of it.
 Evidence as_seen(const Trial& trial, Hit hit) {
   const run::Options& options = trial.options;
-  Evidence evidence{as_file(trial), std::move(hit.result).value_or(RunResult{.backend = options.backend,
-                                                                             .defect = options.defect,
-                                                                             .seed = options.seed,
-                                                                             .verdict = Verdict::fail,
-                                                                             .findings = {{hit.kind, hit.message}}})};
+  Evidence evidence{as_file(trial), std::move(hit.result)
+                                        .value_or(RunResult{.backend = options.backend,
+                                                            .defect = options.defect,
+                                                            .seed = options.seed,
+                                                            .verdict = Verdict::fail,
+                                                            .findings = {{hit.kind, hit.message}}})};
   std::vector<std::string>& details = evidence.result.findings.back().details;
   details.emplace_back("It did not fail in this way when it was run again.");
   return evidence;
@@ -128,7 +130,8 @@ void Campaign::count_again(const std::string& cause, std::uint64_t number) {
 std::string Campaign::investigate(Hit hit, std::uint64_t number) {
   listener_.progress(results_, "shrinking " + hit.kind);
   const Trial original = make_trial(plan_, number);
-  const Trial shrunk = shrink(original, hit.kind, {plan_.shrink_runs, [this] { return listener_.interrupted(); }});
+  const Trial shrunk =
+      shrink(original, hit.kind, {plan_.shrink_runs, [this] { return listener_.interrupted(); }});
   std::optional<Evidence> confirmed = confirm(shrunk, hit.kind, plan_.build);
   if (!confirmed) confirmed = confirm(original, hit.kind, plan_.build);
   const bool reproduced = confirmed.has_value();
@@ -143,7 +146,8 @@ std::string Campaign::investigate(Hit hit, std::uint64_t number) {
                   .size_before = size_of(original.scenario),
                   .size = size_of(evidence.file),
                   .choices = evidence.choices};
-  found.cause = fmt::format("{}: {}", found.kind, found.location.empty() ? gist(found.message) : found.location);
+  found.cause =
+      fmt::format("{}: {}", found.kind, found.location.empty() ? gist(found.message) : found.location);
   const auto known = std::ranges::find(results_.findings, found.cause, &Discovery::cause);
   if (known != results_.findings.end() && (known->reproduced || !reproduced)) {
     count_again(found.cause, number);
@@ -151,7 +155,8 @@ std::string Campaign::investigate(Hit hit, std::uint64_t number) {
   }
 
   evidence.file.name = unused_name(plan_.folder, fmt::format("{}-{}", found.kind, found.first_run));
-  evidence.file.description = fmt::format("Run {} of the campaign with seed {}: {}", found.first_run, plan_.options.seed, found.message);
+  evidence.file.description = fmt::format("Run {} of the campaign with seed {}: {}", found.first_run,
+                                          plan_.options.seed, found.message);
   found.replay = plan_.folder / evidence.file.name / "replay.yaml";
   write_file(found.replay, to_yaml(evidence.file));
   add_finding(results_, found);

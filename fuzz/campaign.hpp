@@ -32,7 +32,8 @@ class Campaign {
     virtual ~Listener() = default;
     virtual bool interrupted() = 0;
     virtual void progress(const Results& results, std::string_view doing) = 0;
-    // A cause that is new. Its file lies in the folder named result.scenario, and holds a schedule if `exact`.
+    // A cause that is new. Its file lies in the folder named result.scenario, and holds a schedule if
+    // `exact`.
     virtual void found(RunResult result, bool exact) = 0;
   };
 

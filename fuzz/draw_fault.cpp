@@ -51,21 +51,35 @@ Target target(rdma_cm_event_type event, Side side = Side::none) {
 
 const std::array<std::vector<Target>, phase_count>& targets() {
   static const std::array<std::vector<Target>, phase_count> all{{
-      {target(Point::alloc()), target(Op::rdma_create_event_channel), target(Op::rdma_create_id),
-       target(Op::rdma_resolve_addr, Side::client), target(RDMA_CM_EVENT_ADDR_RESOLVED, Side::client),
-       target(Op::ibv_query_device), target(Op::ibv_alloc_pd), target(Op::ibv_create_comp_channel),
-       target(Op::ibv_create_cq), target(Op::rdma_create_qp), target(Op::ibv_reg_mr),
-       target(Op::rdma_resolve_route, Side::client), target(RDMA_CM_EVENT_ROUTE_RESOLVED, Side::client),
-       target(Op::rdma_connect, Side::client), target(RDMA_CM_EVENT_CONNECT_REQUEST, Side::server),
-       target(Op::rdma_accept, Side::server), target(RDMA_CM_EVENT_ESTABLISHED), target(Op::rdma_get_cm_event),
-       target(Op::ibv_post_send), target(Op::ibv_post_recv), target(Point::completion())},
-      {target(Op::ibv_post_send), target(Op::ibv_post_send), target(Op::ibv_post_recv), target(Op::ibv_poll_cq),
-       target(Op::ibv_req_notify_cq), target(Op::ibv_get_cq_event), target(Op::ibv_reg_mr),
-       target(Op::ibv_alloc_mw, Side::client), target(Point::completion(Point::Queue::send)),
-       target(Point::completion(Point::Queue::receive))},
-      {target(Op::rdma_disconnect), target(RDMA_CM_EVENT_DISCONNECTED), target(RDMA_CM_EVENT_REJECTED, Side::client),
-       target(Op::ibv_modify_qp), target(Op::rdma_ack_cm_event), target(Op::rdma_destroy_qp),
-       target(Op::ibv_destroy_cq), target(Op::ibv_dereg_mr), target(Op::ibv_dealloc_pd), target(Op::rdma_destroy_id)},
+      {target(Point::alloc()),
+       target(Op::rdma_create_event_channel),
+       target(Op::rdma_create_id),
+       target(Op::rdma_resolve_addr, Side::client),
+       target(RDMA_CM_EVENT_ADDR_RESOLVED, Side::client),
+       target(Op::ibv_query_device),
+       target(Op::ibv_alloc_pd),
+       target(Op::ibv_create_comp_channel),
+       target(Op::ibv_create_cq),
+       target(Op::rdma_create_qp),
+       target(Op::ibv_reg_mr),
+       target(Op::rdma_resolve_route, Side::client),
+       target(RDMA_CM_EVENT_ROUTE_RESOLVED, Side::client),
+       target(Op::rdma_connect, Side::client),
+       target(RDMA_CM_EVENT_CONNECT_REQUEST, Side::server),
+       target(Op::rdma_accept, Side::server),
+       target(RDMA_CM_EVENT_ESTABLISHED),
+       target(Op::rdma_get_cm_event),
+       target(Op::ibv_post_send),
+       target(Op::ibv_post_recv),
+       target(Point::completion())},
+      {target(Op::ibv_post_send), target(Op::ibv_post_send), target(Op::ibv_post_recv),
+       target(Op::ibv_poll_cq), target(Op::ibv_req_notify_cq), target(Op::ibv_get_cq_event),
+       target(Op::ibv_reg_mr), target(Op::ibv_alloc_mw, Side::client),
+       target(Point::completion(Point::Queue::send)), target(Point::completion(Point::Queue::receive))},
+      {target(Op::rdma_disconnect), target(RDMA_CM_EVENT_DISCONNECTED),
+       target(RDMA_CM_EVENT_REJECTED, Side::client), target(Op::ibv_modify_qp), target(Op::rdma_ack_cm_event),
+       target(Op::rdma_destroy_qp), target(Op::ibv_destroy_cq), target(Op::ibv_dereg_mr),
+       target(Op::ibv_dealloc_pd), target(Op::rdma_destroy_id)},
   }};
   return all;
 }
@@ -105,9 +119,9 @@ Duration FaultDrawer::duration() {
   const scenario::ClientSettings& client = scenario_.client;
   const Duration moment = Duration(2ms) / (1 << dice_.below(11));
   if (dice_.one_in(3)) return moment;
-  const Duration timeout = dice_.among({client.connect_timeout, client.connect_timeout, client.reconnect_delay,
-                                        client.heartbeat_interval,
-                                        client.heartbeat_interval * (client.heartbeat_misses + 2)});
+  const Duration timeout =
+      dice_.among({client.connect_timeout, client.connect_timeout, client.reconnect_delay,
+                   client.heartbeat_interval, client.heartbeat_interval * (client.heartbeat_misses + 2)});
   return timeout + dice_.among({Duration{}, moment, moment, timeout / 2});
 }
 

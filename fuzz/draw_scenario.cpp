@@ -65,18 +65,30 @@ class StepDrawer {
   // In the order of the weights in kinds_.
   void add_any(Steps& steps, int depth) {
     switch (kinds_.draw(dice_)) {
-      case 0: return steps.push_back({io(dice_.one_in(2))});
-      case 1: return add_path_control(steps);
-      case 2: return add_under_load(steps, {SetPolicy{draw_policy(dice_)}});
-      case 3: return add_network_change(steps);
-      case 4: return add_server_restart(steps);
-      case 5: return add_application(steps);
-      case 6: return add_scripted_peer(steps);
-      case 7: return steps.push_back(sleep());
-      case 8: return add_fault(steps);
-      case 9: return add_reopen(steps);
-      case 10: return add_parallel(steps, depth);
-      default: return add_repeat(steps, depth);
+      case 0:
+        return steps.push_back({io(dice_.one_in(2))});
+      case 1:
+        return add_path_control(steps);
+      case 2:
+        return add_under_load(steps, {SetPolicy{draw_policy(dice_)}});
+      case 3:
+        return add_network_change(steps);
+      case 4:
+        return add_server_restart(steps);
+      case 5:
+        return add_application(steps);
+      case 6:
+        return add_scripted_peer(steps);
+      case 7:
+        return steps.push_back(sleep());
+      case 8:
+        return add_fault(steps);
+      case 9:
+        return add_reopen(steps);
+      case 10:
+        return add_parallel(steps, depth);
+      default:
+        return add_repeat(steps, depth);
     }
   }
 
@@ -119,7 +131,8 @@ class StepDrawer {
 
   void add_path_control(Steps& steps) {
     using Verb = PathControl::Verb;
-    PathControl control{dice_.among({Verb::add_path, Verb::remove_path, Verb::disconnect, Verb::reconnect}), path()};
+    PathControl control{dice_.among({Verb::add_path, Verb::remove_path, Verb::disconnect, Verb::reconnect}),
+                        path()};
     if (control.verb == Verb::disconnect && dice_.one_in(2)) control.side = Side::server;
     if (control.verb == Verb::add_path) add_under_load(steps, {PathControl{Verb::remove_path, control.path}});
     add_under_load(steps, {control});
@@ -201,7 +214,8 @@ class StepDrawer {
   void add_parallel(Steps& steps, int depth) {
     if (depth >= deepest) return steps.push_back({io(true)});
     Parallel parallel;
-    for (int left = depth == 0 ? dice_.between(2, 3) : 2; left > 0; --left) parallel.branches.push_back(few(deepest));
+    for (int left = depth == 0 ? dice_.between(2, 3) : 2; left > 0; --left)
+      parallel.branches.push_back(few(deepest));
     steps.push_back({std::move(parallel)});
   }
 
@@ -221,7 +235,8 @@ class StepDrawer {
 
 Scenario draw_scenario(Dice& dice) {
   const auto heartbeat_interval = dice.among<Duration>({200ms, 500ms, 1s});
-  Scenario scenario{.profile = dice.among({"strict", "strict", "strict", "strict", "rxe", "siw"}), .lenient = true};
+  Scenario scenario{.profile = dice.among({"strict", "strict", "strict", "strict", "rxe", "siw"}),
+                    .lenient = true};
   scenario.server = draw_server(dice, dice.one_in(4) ? 2 * heartbeat_interval : heartbeat_interval);
   scenario.client = draw_client(dice, dice.one_in(4) ? 2 * heartbeat_interval : heartbeat_interval);
   scenario.steps = StepDrawer(dice, scenario).story();

@@ -26,9 +26,11 @@ std::optional<Evidence> confirm_on_devices(const Trial& trial, const std::string
 // Empty if the run ended as recorded.
 std::string divergence(const RunResult& result, const scenario::Replay& recorded) {
   const Finding* error = run::first_error(result);
-  if (error == nullptr) return fmt::format("at its end: the run passed, where it had found {}", recorded.kind);
+  if (error == nullptr)
+    return fmt::format("at its end: the run passed, where it had found {}", recorded.kind);
   if (error->kind != recorded.kind) {
-    return fmt::format("at its end: it found {} ({}), where it had found {}", error->kind, error->message, recorded.kind);
+    return fmt::format("at its end: it found {} ({}), where it had found {}", error->kind, error->message,
+                       recorded.kind);
   }
   if (result.trace_hash == recorded.trace_hash) return {};
   return fmt::format("after its last check: it found {} again, but by another trace", recorded.kind);
@@ -61,8 +63,10 @@ std::optional<Evidence> confirm(const Trial& trial, const std::string& kind, con
                           .choices = to_string(recorded.choices)};
   evidence.result = replay(evidence.file);
   if (evidence.result.verdict != Verdict::fail) return std::nullopt;
-  evidence.choices = static_cast<std::size_t>(std::ranges::count_if(
-      recorded.choices, [](const sched::Choice& choice) { return choice.kind != sched::Choice::Kind::check; }));
+  evidence.choices =
+      static_cast<std::size_t>(std::ranges::count_if(recorded.choices, [](const sched::Choice& choice) {
+        return choice.kind != sched::Choice::Kind::check;
+      }));
   return evidence;
 }
 

@@ -14,8 +14,8 @@ using scenario::Scenario;
 rc::Gen<Scenario> scenarios() {
   return [](const rc::Random& random, int /*size*/) {
     Dice dice(random);
-    return rc::shrinkable::shrinkRecur(draw_scenario(dice),
-                                       [](const Scenario& each) { return rc::seq::fromContainer(simpler(each)); });
+    return rc::shrinkable::shrinkRecur(
+        draw_scenario(dice), [](const Scenario& each) { return rc::seq::fromContainer(simpler(each)); });
   };
 }
 

@@ -5,7 +5,6 @@
 
 #include <set>
 
-
 #include "fuzz/draw_fault.hpp"
 #include "fuzz/shard.hpp"
 #include "fuzz/simplify.hpp"
@@ -62,9 +61,10 @@ TEST(Generator, EachRunLacksSomeStepsButTogetherTheyUseThemAll) {
     EXPECT_EQ(name(scenario.steps.back()), "converge");
     for_each_step(scenario.steps, [&](const Step& step) { all.insert(name(step)); });
   }
-  for (const char* step : {"open", "close", "add_path", "remove_path", "disconnect", "reconnect", "policy", "io",
-                           "link_down", "remove_route", "remove_device", "add_device", "blackhole", "loss", "heal",
-                           "stop_server", "start_server", "sleep", "inject", "parallel", "repeat"}) {
+  for (const char* step :
+       {"open", "close",       "add_path",     "remove_path",   "disconnect", "reconnect", "policy",
+        "io",   "link_down",   "remove_route", "remove_device", "add_device", "blackhole", "loss",
+        "heal", "stop_server", "start_server", "sleep",         "inject",     "parallel",  "repeat"}) {
     EXPECT_TRUE(all.contains(step)) << step;
   }
 }
@@ -79,8 +79,9 @@ TEST(Generator, AimsAtEveryPointThatTheStackPassesAndThatCanFail) {
   ASSERT_GT(visits.size(), 30U);
   const std::vector<faults::Fault> drawable = drawable_faults();
   for (const faults::Fault& fault : faults::sweep_faults(visits)) {
-    EXPECT_TRUE(std::ranges::any_of(drawable, [&](const faults::Fault& each) { return each.at.covers(fault.at); }))
-        << faults::name(fault.at);
+    EXPECT_TRUE(std::ranges::any_of(drawable, [&](const faults::Fault& each) {
+      return each.at.covers(fault.at);
+    })) << faults::name(fault.at);
   }
 }
 
@@ -91,7 +92,8 @@ TEST(Generator, ShardsDivideTheSameRunsBetweenThem) {
     for (std::uint64_t own = 0; own < shard.share_of(10); ++own) numbers.insert(shard.run(own));
   }
   EXPECT_EQ(numbers, (std::multiset<std::uint64_t>{0, 1, 2, 3, 4, 5, 6, 7, 8, 9}));
-  for (const char* text : {"2/2", "1", "-1/2", "0/0", "a/b", "1/2/3"}) EXPECT_THROW(parse_shard(text), BadInput) << text;
+  for (const char* text : {"2/2", "1", "-1/2", "0/0", "a/b", "1/2/3"})
+    EXPECT_THROW(parse_shard(text), BadInput) << text;
 }
 
 }  // namespace

@@ -32,13 +32,15 @@ void add_unreached(Coverage& coverage) {
     coverage["transition"].try_emplace(std::string(transition.text));
   }
   coverage.erase("state");
-  for (const auto& [transition, count] : coverage["transition"]) coverage["state"][state_entered(transition)] += count;
+  for (const auto& [transition, count] : coverage["transition"])
+    coverage["state"][state_entered(transition)] += count;
 }
 
 std::string reach_summary(const Coverage& coverage) {
   std::vector<std::string> parts;
   for (const char* category : {"fault", "state", "transition"}) {
-    if (const auto found = coverage.find(category); found != coverage.end()) parts.push_back(fraction(category, found->second));
+    if (const auto found = coverage.find(category); found != coverage.end())
+      parts.push_back(fraction(category, found->second));
   }
   return fmt::format("{}", fmt::join(parts, ", "));
 }

@@ -14,7 +14,9 @@ void add_finding(Results& results, const Discovery& finding) {
   if (known == results.findings.end()) return results.findings.push_back(finding);
   const std::uint64_t count = known->count + finding.count;
   const std::uint64_t first_run = std::min(known->first_run, finding.first_run);
-  const auto rank = [](const Discovery& each) { return std::tuple(!each.reproduced, each.size, each.choices); };
+  const auto rank = [](const Discovery& each) {
+    return std::tuple(!each.reproduced, each.size, each.choices);
+  };
   if (rank(finding) < rank(*known)) *known = finding;
   known->count = count;
   known->first_run = first_run;
@@ -25,14 +27,18 @@ void merge(Results& whole, const Results& part) {
     whole = part;
     return;
   }
-  const auto identity = [](const Results& each) { return std::tie(each.scenario, each.backend, each.defect, each.strategy); };
+  const auto identity = [](const Results& each) {
+    return std::tie(each.scenario, each.backend, each.defect, each.strategy);
+  };
   if (identity(whole) != identity(part)) {
     throw BadInput("it is from another campaign: the scenario, backend, defect or strategy differs");
   }
-  if (whole.seed != part.seed) throw BadInput(fmt::format("it has seed {}, and the others {}", part.seed, whole.seed));
+  if (whole.seed != part.seed)
+    throw BadInput(fmt::format("it has seed {}, and the others {}", part.seed, whole.seed));
   for (const Shard& shard : part.shards) {
     if (shard.count != whole.shards.front().count) {
-      throw BadInput(fmt::format("it is one of {} shards, and the others of {}", shard.count, whole.shards.front().count));
+      throw BadInput(fmt::format("it is one of {} shards, and the others of {}", shard.count,
+                                 whole.shards.front().count));
     }
     if (std::ranges::find(whole.shards, shard) != whole.shards.end()) {
       throw BadInput(fmt::format("shard {}/{} is there twice", shard.index, shard.count));

@@ -16,11 +16,11 @@ inline constexpr const char* results_file_name = "campaign.json";
 struct Discovery {
   std::string kind;
   std::string message;
-  std::string location;  // In the source, where known.
-  std::string cause;     // Equal for findings that are taken to be one bug.
+  std::string location;         // In the source, where known.
+  std::string cause;            // Equal for findings that are taken to be one bug.
   std::uint64_t first_run = 0;  // Counted from 1, over all shards.
   std::uint64_t count = 1;
-  bool reproduced = true;  // It failed again when it was replayed.
+  bool reproduced = true;         // It failed again when it was replayed.
   std::uint64_t size_before = 0;  // Steps and faults, before and after shrinking.
   std::uint64_t size = 0;
   std::uint64_t choices = 0;  // Context switches and pauses that it needs.
@@ -36,7 +36,7 @@ struct Results {
   std::uint64_t seed = 0;
 
   std::vector<Shard> shards;
-  double seconds = 0;  // Of the longest shard.
+  double seconds = 0;      // Of the longest shard.
   std::string stopped_by;  // "runs", "time", "failures", "signal"; "running" in between.
   Tally tally;
   std::vector<Discovery> findings;

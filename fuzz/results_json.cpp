@@ -48,21 +48,23 @@ Discovery read_finding(const Json& json, const fs::path& folder) {
 
 Results read_results(const Json& json, const fs::path& folder) {
   if (const int version = json.at("version"); version > format_version) {
-    throw BadInput(fmt::format("it has format version {}, and this verbstorm reads up to {}; upgrade verbstorm",
-                               version, format_version));
+    throw BadInput(
+        fmt::format("it has format version {}, and this verbstorm reads up to {}; upgrade verbstorm", version,
+                    format_version));
   }
-  Results results{.scenario = json.at("scenario"),
-                  .backend = json.at("backend"),
-                  .defect = json.at("defect"),
-                  .strategy = json.at("strategy"),
-                  .seed = json.at("seed"),
-                  .seconds = json.at("seconds"),
-                  .stopped_by = json.at("stopped_by"),
-                  .tally = {.runs = json.at("runs"),
-                            .skipped = json.at("skipped"),
-                            .faults_fired = json.at("faults_fired"),
-                            .trace_digest = std::stoull(json.at("trace_digest").get<std::string>(), nullptr, 16),
-                            .coverage = json.at("coverage")}};
+  Results results{
+      .scenario = json.at("scenario"),
+      .backend = json.at("backend"),
+      .defect = json.at("defect"),
+      .strategy = json.at("strategy"),
+      .seed = json.at("seed"),
+      .seconds = json.at("seconds"),
+      .stopped_by = json.at("stopped_by"),
+      .tally = {.runs = json.at("runs"),
+                .skipped = json.at("skipped"),
+                .faults_fired = json.at("faults_fired"),
+                .trace_digest = std::stoull(json.at("trace_digest").get<std::string>(), nullptr, 16),
+                .coverage = json.at("coverage")}};
   for (const Json& shard : json.at("shards")) results.shards.push_back(parse_shard(shard.get<std::string>()));
   if (results.shards.empty()) throw BadInput("it names no shard");
   for (const Json& finding : json.at("findings")) results.findings.push_back(read_finding(finding, folder));
@@ -97,7 +99,8 @@ std::string to_json(const Results& results, const fs::path& folder) {
 void save_results(Results& results, const fs::path& folder) {
   add_unreached(results.tally.coverage);
   write_file(folder / results_file_name, to_json(results, folder));
-  if (!results.tally.coverage.empty()) write_file(folder / "coverage.txt", reach_report(results.tally.coverage));
+  if (!results.tally.coverage.empty())
+    write_file(folder / "coverage.txt", reach_report(results.tally.coverage));
 }
 
 Results load_results(const fs::path& file) {

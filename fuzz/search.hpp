@@ -26,7 +26,7 @@ struct Hit {
   std::uint64_t index = 0;
   std::string kind;
   std::string message;
-  std::uint64_t site = 0;            // For a crash: where, as an address that means the same in every worker.
+  std::uint64_t site = 0;           // For a crash: where, as an address that means the same in every worker.
   std::optional<RunResult> result;  // The whole story, if the trial was traced.
 };
 

@@ -47,7 +47,8 @@ class Batch final : public run::Witness {
         board_.index = index;
         const Trial trial = trials.make(index);
         board_.deadline = wall_clock() + run::wall_clock_limit(trial.scenario, trial.options);
-        board_.trace_digest += mix(trial.options.seed, execute(trial.scenario, trial.options, *this, false).trace_hash);
+        board_.trace_digest +=
+            mix(trial.options.seed, execute(trial.scenario, trial.options, *this, false).trace_hash);
         ++board_.runs;
       }
       board_.end = Scoreboard::End::out_of_trials;
@@ -85,7 +86,8 @@ class InBatches final : public Search {
       ends.push_back({workers_[job] ? workers_[job]->descriptor() : -1, POLLIN, 0});
     }
     if (finished()) return std::nullopt;
-    ::poll(ends.data(), ends.size(), static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(patience).count()));
+    ::poll(ends.data(), ends.size(),
+           static_cast<int>(std::chrono::ceil<std::chrono::milliseconds>(patience).count()));
     for (std::size_t job = 0; job < workers_.size(); ++job) {
       const Time deadline = boards_[job].deadline;
       const bool stuck = ends[job].revents == 0 && deadline != Time{} && wall_clock() > deadline;
@@ -96,7 +98,8 @@ class InBatches final : public Search {
   }
 
   [[nodiscard]] bool finished() const override {
-    return next_[0] >= trials_.count && std::ranges::none_of(workers_, [](const auto& worker) { return !!worker; });
+    return next_[0] >= trials_.count &&
+           std::ranges::none_of(workers_, [](const auto& worker) { return !!worker; });
   }
 
   [[nodiscard]] Tally tally() const override {

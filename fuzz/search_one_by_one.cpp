@@ -16,7 +16,8 @@ class OneByOne final : public Search {
     const Trial trial = trials_.make(index);
     RunResult result = run::run_isolated(trial.scenario, trial.options).result;
     tally_.faults_fired += result.faults_fired;
-    if (result.verdict == Verdict::error) throw RigBroke(fmt::format("in run {}: {}", index + 1, result.reason));
+    if (result.verdict == Verdict::error)
+      throw RigBroke(fmt::format("in run {}: {}", index + 1, result.reason));
     if (result.verdict == Verdict::skip && ++tally_.skipped == tally_.runs && result.device.empty()) {
       throw CannotRun(result.reason);
     }

@@ -25,7 +25,9 @@ std::optional<std::uint64_t> variable(const char* name) {
 Shard rank_among_tasks() {
   // mpirun comes first: inside a Slurm job, Slurm's own variables describe the job and not the rank.
   static constexpr std::pair<const char*, const char*> launchers[] = {
-      {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"}, {"PMI_RANK", "PMI_SIZE"}, {"SLURM_PROCID", "SLURM_NTASKS"}};
+      {"OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"},
+      {"PMI_RANK", "PMI_SIZE"},
+      {"SLURM_PROCID", "SLURM_NTASKS"}};
   for (const auto& [rank_name, size_name] : launchers) {
     const auto rank = variable(rank_name);
     const auto size = variable(size_name);
@@ -52,7 +54,8 @@ Shard parse_shard(std::string_view text) {
   const Shard shard{static_cast<std::uint64_t>(parse_integer(text.substr(0, slash), 0, most_shards)),
                     static_cast<std::uint64_t>(parse_integer(text.substr(slash + 1), 1, most_shards))};
   if (shard.index >= shard.count) {
-    throw BadInput(fmt::format("there is no shard {}: they count from 0/{} to {}/{}", text, shard.count, shard.count - 1, shard.count));
+    throw BadInput(fmt::format("there is no shard {}: they count from 0/{} to {}/{}", text, shard.count,
+                               shard.count - 1, shard.count));
   }
   return shard;
 }

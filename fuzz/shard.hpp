@@ -12,7 +12,9 @@ struct Shard {
   std::uint64_t count = 1;
 
   [[nodiscard]] std::uint64_t run(std::uint64_t own) const { return own * count + index; }
-  [[nodiscard]] std::uint64_t share_of(std::uint64_t runs) const { return runs / count + (index < runs % count ? 1 : 0); }
+  [[nodiscard]] std::uint64_t share_of(std::uint64_t runs) const {
+    return runs / count + (index < runs % count ? 1 : 0);
+  }
   auto operator<=>(const Shard&) const = default;
 };
 

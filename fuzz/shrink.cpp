@@ -61,11 +61,13 @@ class Shrinker {
     for (std::size_t start = 0;;) {
       std::vector<Scenario> candidates = simpler(best_.scenario);
       const std::size_t size = size_of(best_.scenario);
-      if (cuts == Cuts::steps) std::erase_if(candidates, [&](const Scenario& each) { return size_of(each) >= size; });
+      if (cuts == Cuts::steps)
+        std::erase_if(candidates, [&](const Scenario& each) { return size_of(each) >= size; });
       const auto place = [&](std::uint64_t index) { return (start + index) % candidates.size(); };
-      const auto hit = adopt_first({candidates.size() * schedules, [&](std::uint64_t index) {
-                                      return with_schedule(candidates[place(index)], index / candidates.size());
-                                    }});
+      const auto hit =
+          adopt_first({candidates.size() * schedules, [&](std::uint64_t index) {
+                         return with_schedule(candidates[place(index)], index / candidates.size());
+                       }});
       if (!hit) return;
       start = place(*hit);
     }
@@ -73,7 +75,8 @@ class Shrinker {
 
   std::uint64_t schedules_per_hit() {
     constexpr std::uint64_t most = 150;
-    const auto hit = adopt_first({most, [&](std::uint64_t index) { return with_schedule(best_.scenario, index + 1); }});
+    const auto hit =
+        adopt_first({most, [&](std::uint64_t index) { return with_schedule(best_.scenario, index + 1); }});
     return hit.value_or(most) + 1;
   }
 
@@ -87,7 +90,8 @@ class Shrinker {
     run::Options options = best_.options;
     options.record_choices = true;
     std::vector<sched::Choice> choices = run::run_isolated(best_.scenario, options).choices;
-    std::erase_if(choices, [](const sched::Choice& choice) { return choice.kind == sched::Choice::Kind::check; });
+    std::erase_if(choices,
+                  [](const sched::Choice& choice) { return choice.kind == sched::Choice::Kind::check; });
     return choices;
   }
 

@@ -11,10 +11,11 @@ using namespace scenario;
 template <typename Value>
 class Variations {
  public:
-  Variations(const Value& value, std::function<void(Value)> offer) : value_(value), offer_(std::move(offer)) {}
+  Variations(const Value& value, std::function<void(Value)> offer)
+      : value_(value), offer_(std::move(offer)) {}
 
   template <typename Member>
-  void set(Member Value::*member, std::type_identity_t<Member> simplest) {
+  void set(Member Value::* member, std::type_identity_t<Member> simplest) {
     if (value_.*member == simplest) return;
     Value copy = value_;
     copy.*member = std::move(simplest);
@@ -25,7 +26,7 @@ class Variations {
     (set(members, Value{}.*members), ...);
   }
   template <typename Member>
-  void lower(Member Value::*member, std::type_identity_t<Member> least) {
+  void lower(Member Value::* member, std::type_identity_t<Member> least) {
     set(member, least);
     if (const Member half = value_.*member / 2; half > least) set(member, half);
   }
@@ -37,7 +38,8 @@ class Variations {
 
 void vary(const faults::Fault& fault, const std::function<void(faults::Fault)>& offer) {
   Variations variations(fault, offer);
-  if (fault.nth.last != fault.nth.first) variations.set(&faults::Fault::nth, {fault.nth.first, fault.nth.first});
+  if (fault.nth.last != fault.nth.first)
+    variations.set(&faults::Fault::nth, {fault.nth.first, fault.nth.first});
   if (fault.nth.last == fault.nth.first) variations.reset(&faults::Fault::nth);
   variations.reset(&faults::Fault::path);
 }
@@ -110,15 +112,18 @@ void vary(const Step& step, const OfferStep& offer) {
   } else if (const auto* start = std::get_if<StartServer>(&step.action)) {
     variations_of(*start, offer).reset(&StartServer::settings);
   } else if (const auto* application = std::get_if<Application>(&step.action)) {
-    variations_of(*application, offer).reset(&Application::delay, &Application::fail_requests, &Application::refuse_sessions);
+    variations_of(*application, offer)
+        .reset(&Application::delay, &Application::fail_requests, &Application::refuse_sessions);
   } else if (const auto* change = std::get_if<NetworkChange>(&step.action)) {
-    variations_of(*change, offer).reset(&NetworkChange::hardware, &NetworkChange::one_way, &NetworkChange::path);
+    variations_of(*change, offer)
+        .reset(&NetworkChange::hardware, &NetworkChange::one_way, &NetworkChange::path);
   } else if (const auto* control = std::get_if<PathControl>(&step.action)) {
     variations_of(*control, offer).reset(&PathControl::path);
   } else if (const auto* peer = std::get_if<ScriptedPeer>(&step.action)) {
     auto variations = variations_of(*peer, offer);
     variations.reset(&ScriptedPeer::path);
-    for (std::size_t i = 0; i < peer->twists.size(); ++i) variations.set(&ScriptedPeer::twists, without(peer->twists, i, 1));
+    for (std::size_t i = 0; i < peer->twists.size(); ++i)
+      variations.set(&ScriptedPeer::twists, without(peer->twists, i, 1));
   }
   inside(step, soften, offer);
 }
@@ -143,7 +148,8 @@ Needs needs_of(const Scenario& scenario) {
         [&](const auto& action) {
           if constexpr (requires { action.path; }) needs.paths = std::max(needs.paths, action.path + 1);
           if constexpr (requires { action.paths; }) needs.paths = std::max(needs.paths, action.paths);
-          if constexpr (requires { action.fault; }) needs.paths = std::max(needs.paths, action.fault.path + 1);
+          if constexpr (requires { action.fault; })
+            needs.paths = std::max(needs.paths, action.fault.path + 1);
           if constexpr (requires { action.size; }) needs.io_size = std::max(needs.io_size, action.size);
         },
         step.action);
@@ -153,17 +159,20 @@ Needs needs_of(const Scenario& scenario) {
 
 void vary_settings(const Scenario& scenario, Variations<Scenario>& whole) {
   const Needs needs = needs_of(scenario);
-  Variations<ClientSettings> client(scenario.client, [&](ClientSettings varied) { whole.set(&Scenario::client, varied); });
+  Variations<ClientSettings> client(scenario.client,
+                                    [&](ClientSettings varied) { whole.set(&Scenario::client, varied); });
   if (scenario.client.paths > needs.paths) client.set(&ClientSettings::paths, scenario.client.paths - 1);
   client.reset(&ClientSettings::devices, &ClientSettings::ipv6, &ClientSettings::io_connections,
                &ClientSettings::poll_connections, &ClientSettings::invalidate_reads, &ClientSettings::policy,
                &ClientSettings::connect_timeout, &ClientSettings::reconnect_delay,
                &ClientSettings::max_reconnect_attempts, &ClientSettings::heartbeat_interval,
                &ClientSettings::heartbeat_misses);
-  Variations<ServerSettings> server(scenario.server, [&](ServerSettings varied) { whole.set(&Scenario::server, varied); });
+  Variations<ServerSettings> server(scenario.server,
+                                    [&](ServerSettings varied) { whole.set(&Scenario::server, varied); });
   if (needs.io_size <= ServerSettings{}.chunk_size / 2) server.reset(&ServerSettings::chunk_size);
-  server.reset(&ServerSettings::queue_depth, &ServerSettings::always_invalidate, &ServerSettings::heartbeat_interval,
-               &ServerSettings::heartbeat_misses, &ServerSettings::handshake_timeout);
+  server.reset(&ServerSettings::queue_depth, &ServerSettings::always_invalidate,
+               &ServerSettings::heartbeat_interval, &ServerSettings::heartbeat_misses,
+               &ServerSettings::handshake_timeout);
 }
 
 }  // namespace
@@ -175,7 +184,8 @@ std::vector<Scenario> simpler(const Scenario& scenario) {
     if (!steps.empty()) whole.set(&Scenario::steps, std::move(steps));
   };
   cut(scenario.steps, with_steps);
-  for (std::size_t i = 0; i < scenario.faults.size(); ++i) whole.set(&Scenario::faults, without(scenario.faults, i, 1));
+  for (std::size_t i = 0; i < scenario.faults.size(); ++i)
+    whole.set(&Scenario::faults, without(scenario.faults, i, 1));
   vary_settings(scenario, whole);
   soften(scenario.steps, with_steps);
   return all;

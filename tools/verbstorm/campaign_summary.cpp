@@ -23,13 +23,14 @@ std::string_view why_it_stopped(const fuzz::Results& results) {
 int conclude_campaign(const fuzz::Results& results, Output& output) {
   const fuzz::Tally& tally = results.tally;
   const std::string skipped = tally.skipped > 0 ? fmt::format(" ({} skipped)", tally.skipped) : "";
-  fmt::print("{}{}{} in {:.1f} s, {} fired, {}{}\n", results.findings.empty() ? "" : "\n", counted(tally.runs, "run"),
-             skipped, results.seconds, counted(tally.faults_fired, "fault"),
+  fmt::print("{}{}{} in {:.1f} s, {} fired, {}{}\n", results.findings.empty() ? "" : "\n",
+             counted(tally.runs, "run"), skipped, results.seconds, counted(tally.faults_fired, "fault"),
              counted(results.findings.size(), "finding"), why_it_stopped(results));
   for (const fuzz::Discovery& finding : results.findings) {
-    fmt::print("  {}: first in run {}, {}, shrunk from {} steps to {}{}: {}\n", report::printable(finding.kind),
-               finding.first_run, counted(finding.count, "time"), finding.size_before, finding.size,
-               finding.reproduced ? "" : ", did not fail again", report::printable(finding.replay.string()));
+    fmt::print("  {}: first in run {}, {}, shrunk from {} steps to {}{}: {}\n",
+               report::printable(finding.kind), finding.first_run, counted(finding.count, "time"),
+               finding.size_before, finding.size, finding.reproduced ? "" : ", did not fail again",
+               report::printable(finding.replay.string()));
   }
   if (!tally.coverage.empty()) {
     fmt::print("  reached {}: {}\n", fuzz::reach_summary(tally.coverage),

@@ -31,7 +31,7 @@ volatile std::sig_atomic_t stop_requested = 0;
 
 // A second signal has its usual effect.
 void stop_gently_on_signals() {
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_handler = [](int /*signal*/) { stop_requested = 1; };
   action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
   for (const int signal : {SIGINT, SIGTERM}) ::sigaction(signal, &action, nullptr);
@@ -73,13 +73,15 @@ fuzz::Plan make_plan(const FuzzSettings& settings) {
   plan.options.schedule.strategy = settings.strategy;
   plan.fixed_profile = settings.backend.names_profile();
   if (plan.scenario) {
-    if (const auto reason = why_skipped(*plan.scenario, plan.options.backend, plan.options.profile)) throw CannotRun(*reason);
+    if (const auto reason = why_skipped(*plan.scenario, plan.options.backend, plan.options.profile))
+      throw CannotRun(*reason);
   }
 
   const bool simulated = plan.options.backend == "sim";
   plan.jobs = static_cast<int>(settings.jobs.value_or(1));
   if (!simulated && plan.jobs > 1) {
-    throw BadInput("a guest runs one scenario at a time; in place of --jobs, start one campaign for each --shard");
+    throw BadInput(
+        "a guest runs one scenario at a time; in place of --jobs, start one campaign for each --shard");
   }
   if (settings.runs || !settings.time) plan.runs = settings.runs.value_or(simulated ? 10'000 : 20);
   if (settings.time) plan.time = *settings.time;
@@ -111,21 +113,24 @@ int run_campaign(FuzzSettings& settings) {
   return conclude_campaign(results, settings.output);
 }
 
-cli::Command::Take count_from(std::int64_t lowest, std::int64_t highest, std::optional<std::uint64_t>& count) {
+cli::Command::Take count_from(std::int64_t lowest, std::int64_t highest,
+                              std::optional<std::uint64_t>& count) {
   return [=, &count](const std::string& text) { count = parse_integer(text, lowest, highest); };
 }
 
 void define_fuzz(cli::Command& command) {
   auto& settings = command.make<FuzzSettings>();
-  command.positional("FILE", "Search this scenario's interleavings instead of generating scenarios", settings.file,
-                     cli::Command::Need::optional);
+  command.positional("FILE", "Search this scenario's interleavings instead of generating scenarios",
+                     settings.file, cli::Command::Need::optional);
   command.option("--runs", "N", "Stop after N runs, over all shards (default 10000, or 20 on real devices)",
                  count_from(1, INT64_MAX, settings.runs));
   command.option("--time", "DURATION", "Stop after this long, such as 30s",
                  [&settings](const std::string& text) { settings.time = parse_duration(text); });
-  command.option("--max-failures", "N", "Stop after N failing runs; 0 for no limit (default 25, or 3 on real devices)",
+  command.option("--max-failures", "N",
+                 "Stop after N failing runs; 0 for no limit (default 25, or 3 on real devices)",
                  count_from(0, INT64_MAX, settings.max_failures));
-  command.option("--shrink-runs", "N", "Spend up to N runs on shrinking a finding (default 3000, or 12 on real devices)",
+  command.option("--shrink-runs", "N",
+                 "Spend up to N runs on shrinking a finding (default 3000, or 12 on real devices)",
                  count_from(0, INT64_MAX, settings.shrink_runs));
   command.option("--jobs", "N", "Worker processes (default 1)", count_from(1, 512, settings.jobs));
   command.choice("--strategy", {std::begin(sched::strategy_names), std::end(sched::strategy_names)},
@@ -134,7 +139,8 @@ void define_fuzz(cli::Command& command) {
                  [&settings](const std::string& text) { settings.shard = fuzz::parse_shard(text); });
   settings.backend.add_options(command);
   settings.output.add_options(command);
-  command.example("verbstorm fuzz --time 30s --jobs 2\nverbstorm fuzz scenarios/connect/cq-qp-race.yaml --runs 5000");
+  command.example(
+      "verbstorm fuzz --time 30s --jobs 2\nverbstorm fuzz scenarios/connect/cq-qp-race.yaml --runs 5000");
   command.action([&settings] { return run_campaign(settings); });
 }
 

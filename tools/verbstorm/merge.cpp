@@ -23,9 +23,11 @@ std::vector<fs::path> results_in(const fs::path& folder) {
     const fs::path file = entry.path() / fuzz::results_file_name;
     if (entry.path().filename().string().starts_with("shard-") && fs::exists(file)) files.push_back(file);
   }
-  if (files.empty() && fs::exists(folder / fuzz::results_file_name)) files.push_back(folder / fuzz::results_file_name);
+  if (files.empty() && fs::exists(folder / fuzz::results_file_name))
+    files.push_back(folder / fuzz::results_file_name);
   if (files.empty()) {
-    throw BadInput(fmt::format("{} holds no {}; name the --out folder of a campaign", folder.string(), fuzz::results_file_name));
+    throw BadInput(fmt::format("{} holds no {}; name the --out folder of a campaign", folder.string(),
+                               fuzz::results_file_name));
   }
   std::ranges::sort(files);
   return files;
@@ -68,7 +70,8 @@ int merge_folders(MergeSettings& settings) {
 
 void define_merge(cli::Command& command) {
   auto& settings = command.make<MergeSettings>();
-  command.positionals("FOLDER", "The --out folders of the shards", settings.folders, cli::Command::Need::required);
+  command.positionals("FOLDER", "The --out folders of the shards", settings.folders,
+                      cli::Command::Need::required);
   settings.output.add_options(command);
   command.example("mpirun -n 8 verbstorm fuzz --time 10min --out night\nverbstorm merge night --out night");
   command.action([&settings] { return merge_folders(settings); });

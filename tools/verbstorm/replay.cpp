@@ -31,8 +31,10 @@ bool debugger_attached() {
 scenario::Scenario load_replay(const std::string& path) {
   scenario::Scenario file = scenario::load_scenario(path);
   if (!file.replay) {
-    throw BadInput(fmt::format("{} holds no recorded schedule; run it with `verbstorm run`, or search its "
-                               "interleavings with `verbstorm fuzz`", path));
+    throw BadInput(
+        fmt::format("{} holds no recorded schedule; run it with `verbstorm run`, or search its "
+                    "interleavings with `verbstorm fuzz`",
+                    path));
   }
   try {
     fuzz::replay_options(file);
@@ -49,15 +51,17 @@ int replay_file(ReplaySettings& settings) {
   load_defect(file.replay->defect);
   if (settings.in_process || debugger_attached()) {
     run::run_under_debugger(file, fuzz::replay_options(file));
-    throw RigBroke(fmt::format("the replay diverged: the run passed, where it had found {}", file.replay->kind));
+    throw RigBroke(
+        fmt::format("the replay diverged: the run passed, where it had found {}", file.replay->kind));
   }
 
   RunResult result = fuzz::replay(file);
   result.replay = settings.file;
   result.rerun = "verbstorm replay " + shell_word(settings.file);
   if (result.verdict == Verdict::error && file.replay->build != build_id()) {
-    result.reason += fmt::format(". It was recorded by build {} and this is {}; `verbstorm fuzz {}` searches it afresh",
-                                 file.replay->build, build_id(), shell_word(settings.file));
+    result.reason +=
+        fmt::format(". It was recorded by build {} and this is {}; `verbstorm fuzz {}` searches it afresh",
+                    file.replay->build, build_id(), shell_word(settings.file));
   }
   settings.output.add(std::move(result));
   return settings.output.finish();
@@ -66,10 +70,14 @@ int replay_file(ReplaySettings& settings) {
 void define_replay(cli::Command& command) {
   auto& settings = command.make<ReplaySettings>();
   command.positional("FILE", "A replay file that `fuzz` saved", settings.file, cli::Command::Need::required);
-  command.option("--defect", "ID", "Load this defect instead of the one that the file names", settings.defect);
-  command.flag("--in-process", "Use no worker, and raise SIGTRAP at the finding (the default under gdb)", settings.in_process);
+  command.option("--defect", "ID", "Load this defect instead of the one that the file names",
+                 settings.defect);
+  command.flag("--in-process", "Use no worker, and raise SIGTRAP at the finding (the default under gdb)",
+               settings.in_process);
   settings.output.add_options(command);
-  command.example("verbstorm replay out/leak-17/replay.yaml\ngdb -ex run --args verbstorm replay out/leak-17/replay.yaml");
+  command.example(
+      "verbstorm replay out/leak-17/replay.yaml\ngdb -ex run --args verbstorm replay "
+      "out/leak-17/replay.yaml");
   command.action([&settings] { return replay_file(settings); });
 }
 

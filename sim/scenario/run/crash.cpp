@@ -72,7 +72,8 @@ std::uint64_t crash_site(const Finding& finding) {
   if (finding.stacks.empty() || !is_bare(finding.stacks.front())) return 0;
   const std::vector<Frame>& frames = finding.stacks.front().frames;
   std::uint64_t site = 0;
-  for (std::size_t i = 0; i < std::min<std::size_t>(frames.size(), 3); ++i) site = mix(site, frames[i].offset);
+  for (std::size_t i = 0; i < std::min<std::size_t>(frames.size(), 3); ++i)
+    site = mix(site, frames[i].offset);
   return site;
 }
 

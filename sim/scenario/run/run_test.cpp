@@ -77,7 +77,8 @@ TEST(Isolation, AnOverflowedStackIsACrash) {
 }
 
 TEST(Isolation, AnAssertionOrAnEscapedExceptionIsACrashWithItsText) {
-  EXPECT_THAT(failure_of([] { assert(program == nullptr && "two and two"); }).details, Contains(HasSubstr("two and two")));
+  EXPECT_THAT(failure_of([] { assert(program == nullptr && "two and two"); }).details,
+              Contains(HasSubstr("two and two")));
   EXPECT_THAT(failure_of([] { throw std::logic_error("nobody catches this"); }).details,
               Contains(HasSubstr("nobody catches this")));
 }
@@ -107,7 +108,10 @@ TEST(Isolation, ACycleOfLocksIsADeadlockEvenWhileAHeartbeatTicks) {
 }
 
 TEST(Isolation, ARunThatNeverEndsIsAHang) {
-  EXPECT_EQ(failure_of([] { for (;;) doze(1s); }).kind, "hang");
+  EXPECT_EQ(failure_of([] {
+              for (;;) doze(1s);
+            }).kind,
+            "hang");
 }
 
 TEST(Isolation, AThreadOrABlockLeftBehindIsALeak) {
