@@ -4,3 +4,8 @@ add_executable(rtrs-blk ${sources})
 verbstorm_defaults(rtrs-blk)
 target_link_libraries(rtrs-blk PRIVATE rtrs_rnbd verbstorm_cli verbstorm_core)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS VERBSTORM_VERSION="${PROJECT_VERSION}")
+
+add_subdirectory(rig)
+if(BUILD_TESTING)
+  add_subdirectory(tests)
+endif()

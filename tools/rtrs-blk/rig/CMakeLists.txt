@@ -1,0 +1,1 @@
+verbstorm_library(blk_rig LINK verbstorm_kernel_rnbd)

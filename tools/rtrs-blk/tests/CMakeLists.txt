@@ -1,0 +1,15 @@
+verbstorm_tests(blk_usage_test SOURCES usage_test.cpp LINK blk_rig)
+add_dependencies(blk_usage_test rtrs-blk)
+
+verbstorm_test_program(blk_guest_test SOURCES fixture.cpp kernel_test.cpp server_test.cpp tool_test.cpp
+                       LINK blk_rig rtrs_rnbd)
+add_dependencies(blk_guest_test rtrs-blk rnbd_sync_gate)
+foreach(suite KernelClient KernelServer OwnPair Durability BadRequests Tool)
+  verbstorm_guest_test(NAME rtrs-blk.${suite} LABELS rxe rnbd COMMAND blk_guest_test --gtest_filter=*${suite}.*)
+endforeach()
+
+# It replaces the allocator, as the sanitizers do.
+if(NOT VERBSTORM_SANITIZER)
+  verbstorm_test_program(blk_thrift_test SOURCES fixture.cpp thrift_test.cpp LINK blk_rig rtrs_rnbd)
+  verbstorm_guest_test(NAME rtrs-blk.Thrift LABELS rxe rnbd COMMAND blk_thrift_test)
+endif()
