@@ -1,5 +1,5 @@
 add_subdirectory(kernel_rnbd)
-verbstorm_library(verbstorm_scenario LINK verbstorm_interpose verbstorm_fabric verbstorm_sched verbstorm_host verbstorm_report rtrs yaml-cpp)
+verbstorm_library(verbstorm_scenario LINK verbstorm_interpose verbstorm_fabric verbstorm_sched verbstorm_host verbstorm_report verbstorm_kernel_rnbd rtrs_rnbd rtrs yaml-cpp)
 file(GLOB parts CONFIGURE_DEPENDS format/*.cpp peer/*.cpp player/*.cpp referee/*.cpp)
 list(FILTER parts EXCLUDE REGEX "_test\\.cpp$")
 target_sources(verbstorm_scenario PRIVATE ${parts})

@@ -7,6 +7,7 @@
 #include "sim/core/failure.hpp"
 #include "sim/core/units.hpp"
 #include "sim/scenario/peer/peer.hpp"
+#include "sim/scenario/kernel_driver.hpp"
 #include "sim/scenario/player/convergence.hpp"
 #include "sim/scenario/player/expectation.hpp"
 #include "sim/scenario/player/weather.hpp"
@@ -19,7 +20,7 @@ namespace {
 namespace rt = rtrs::rt;
 
 std::unique_ptr<Driver> make_driver(const Scenario& scenario, Stage& stage) {
-  if (uses_kernel(scenario)) throw CannotRun("this build cannot drive the kernel's RTRS");
+  if (uses_kernel(scenario)) return make_kernel_driver(scenario, stage);
   return make_rtrs_driver(scenario, stage);
 }
 

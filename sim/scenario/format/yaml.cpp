@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "sim/scenario/format/grammar.hpp"
+#include "sim/scenario/kernel_limits.hpp"
 
 namespace verbstorm::scenario {
 namespace {
@@ -113,6 +114,11 @@ Scenario read_scenario(const Node& root) {
   read_keys(root, scenario_keys(scenario, context));
   if (scenario.steps.empty() && !scenario.lenient) {
     throw InputError(root.position, "there are no steps; list some under 'steps:', such as '- open'");
+  }
+  if (const auto refusal = fit_to_kernel(scenario)) {
+    const Node* section = find_value(root, refusal->section);
+    const Node* value = refusal->key.empty() ? section : find_value(*section, refusal->key);
+    throw InputError(value->position, refusal->message);
   }
   return scenario;
 }

@@ -37,6 +37,7 @@ tl::expected<std::unique_ptr<Mapping>, int> Mapping::map(const Options& options)
 }
 
 void Mapping::unmap_all() {
+  require_guest();
   for (const std::string& disk : host::names_in("/sys/block")) {
     if (!session_of(disk).empty()) unmap("/sys/block/" + disk);
   }

@@ -16,8 +16,8 @@ bool unload_server() {
 }  // namespace
 
 RamDisk::RamDisk(std::uint64_t size) {
-  // A run that was killed may have left a server holding the last disk.
-  if (!unload_server() || !unload_module("brd")) throw RigBroke("the guest's RAM disk is in use");
+  Server::stop_any();
+  if (!unload_module("brd")) throw RigBroke("the guest's RAM disk is in use");
   load_module("brd", {"rd_nr=1", fmt::format("rd_size={}", (size + 1023) / 1024)});
 }
 
@@ -25,8 +25,12 @@ RamDisk::~RamDisk() {
   unload_module("brd");
 }
 
-Server::Server(const Options& options) {
+void Server::stop_any() {
   if (!unload_server()) throw RigBroke("the kernel's last RNBD server cannot be unloaded");
+}
+
+Server::Server(const Options& options) {
+  stop_any();
   load_module("rtrs_server", {fmt::format("sess_queue_depth={}", options.queue_depth),
                               fmt::format("max_chunk_size={}", options.chunk_size),
                               fmt::format("always_invalidate={}", options.always_invalidate ? 'Y' : 'N')});

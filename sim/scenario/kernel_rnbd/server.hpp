@@ -33,6 +33,8 @@ class Server {
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;
 
+  // A run that was killed leaves its server behind.
+  static void stop_any();
   // Their folders in sysfs.
   static std::vector<std::filesystem::path> sessions();
 };

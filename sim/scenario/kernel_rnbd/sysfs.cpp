@@ -15,10 +15,6 @@
 namespace verbstorm::kernel_rnbd {
 namespace {
 
-void require_guest() {
-  if (!host::inside_guest()) throw CannotRun("the kernel's RNBD modules are loaded only in the guest");
-}
-
 bool is_loaded(const std::string& name) {
   return std::filesystem::exists("/sys/module/" + name);
 }
@@ -43,6 +39,10 @@ std::optional<std::filesystem::path> find_path(const std::filesystem::path& sess
     if (name.ends_with("@ip:" + server_address)) return session / "paths" / name;
   }
   return std::nullopt;
+}
+
+void require_guest() {
+  if (!host::inside_guest()) throw CannotRun("the kernel's RNBD is driven only in the guest, never on the host");
 }
 
 void load_module(const std::string& name, const std::vector<std::string>& parameters) {

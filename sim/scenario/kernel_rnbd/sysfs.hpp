@@ -19,6 +19,7 @@ std::optional<std::filesystem::path> find_path(const std::filesystem::path& sess
                                                const std::string& server_address);
 
 // These throw CannotRun outside the guest, whose modules are the only ones that may be changed.
+void require_guest();
 void load_module(const std::string& name, const std::vector<std::string>& parameters = {});
 // False if it is still in use.
 bool unload_module(const std::string& name);

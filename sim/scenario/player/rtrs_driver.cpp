@@ -1,17 +1,14 @@
+#include "sim/scenario/player/rtrs_driver.hpp"
+
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
-#include <rtrs/client.hpp>
-#include <rtrs/server.hpp>
 
-#include "sim/scenario/driver.hpp"
 #include "sim/scenario/player/application.hpp"
 
 namespace verbstorm::scenario {
 namespace {
-
-using Addresses = std::vector<rtrs::PathAddress>;
 
 constexpr unsigned service_depth = 2;
 constexpr std::size_t most_segments = 16;
@@ -31,6 +28,12 @@ rtrs::Policy translate(Policy policy) {
                                        rtrs::Policy::min_latency};
   return policies[static_cast<std::size_t>(policy)];
 }
+
+  void link_changed(Referee& referee, rtrs::LinkEvent event) {
+    const std::lock_guard guard(referee);
+    referee.links.client_event(event == rtrs::LinkEvent::reconnected);
+    referee.stir();
+  }
 
 class RtrsChannel final : public Channel {
  public:
@@ -80,7 +83,7 @@ class RtrsChannel final : public Channel {
 
 class RtrsClient final : public ClientDriver {
  public:
-  RtrsClient(std::unique_ptr<rtrs::Client> client, const Addresses& addresses, unsigned polled)
+  RtrsClient(std::shared_ptr<rtrs::Client> client, const Addresses& addresses, unsigned polled)
       : client_(std::move(client)), addresses_(addresses), polled_(polled) {}
 
   void close() override { client_->close(); }
@@ -127,7 +130,7 @@ class RtrsClient final : public ClientDriver {
   }
 
  private:
-  std::unique_ptr<rtrs::Client> client_;
+  std::shared_ptr<rtrs::Client> client_;
   const Addresses& addresses_;
   unsigned polled_;
   rtrs::rt::Atomic<unsigned> polled_channels_;
@@ -135,7 +138,7 @@ class RtrsClient final : public ClientDriver {
 
 class RtrsServer final : public ServerDriver {
  public:
-  RtrsServer(std::unique_ptr<rtrs::Server> server, const Addresses& addresses)
+  RtrsServer(std::shared_ptr<rtrs::Server> server, const Addresses& addresses)
       : server_(std::move(server)), addresses_(addresses) {}
 
   void close() override { server_->close(); }
@@ -166,48 +169,76 @@ class RtrsServer final : public ServerDriver {
   }
 
  private:
-  std::unique_ptr<rtrs::Server> server_;
+  std::shared_ptr<rtrs::Server> server_;
   const Addresses& addresses_;
 };
 
 class RtrsDriver final : public Driver {
  public:
   RtrsDriver(const Scenario& scenario, Stage& stage)
-      : settings_(scenario.client), referee_(*stage.referee), application_(referee_) {
-    const auto address = [&](int path, Side side) {
-      return rtrs::Address::parse("ip:" + stage.network.address({path, side})).value();
-    };
-    for (int path = 0; path < settings_.paths; ++path) {
-      addresses_.push_back({address(path, Side::client), address(path, Side::server)});
-    }
-  }
+      : settings_(scenario.client), referee_(*stage.referee), addresses_(path_addresses(settings_, stage.network)), application_(referee_) {}
 
   tl::expected<std::shared_ptr<ClientDriver>, int> open(int paths) override {
-    rtrs::ClientOptions options{
-        .name = fmt::format("{}{}", session_prefix, ++sessions_),
-        .paths = {addresses_.begin(), addresses_.begin() + paths},
-        .port = server_port,
-        .policy = translate(settings_.policy),
-        .io_connections = static_cast<unsigned>(settings_.io_connections),
-        .polled_connections = static_cast<unsigned>(settings_.poll_connections),
-        .service_depth = service_depth,
-        .invalidate_reads = settings_.invalidate_reads,
-        .connect_timeout = settings_.connect_timeout,
-        .disconnect_timeout = disconnect_timeout,
-        .heartbeat_interval = settings_.heartbeat_interval,
-        .heartbeat_misses = static_cast<unsigned>(settings_.heartbeat_misses),
-        .reconnect_delay = settings_.reconnect_delay,
-        .reconnect_backoff = {},
-        .max_reconnect_attempts = settings_.max_reconnect_attempts,
-        .on_link = [this](rtrs::LinkEvent event) { link_changed(event); },
-    };
+    rtrs::ClientOptions options = client_options(settings_, fmt::format("{}{}", session_prefix, ++sessions_), {addresses_.begin(), addresses_.begin() + paths}, referee_);
     auto client = rtrs::Client::open(std::move(options));
     if (!client) return tl::unexpected(client.error().code);
-    return std::make_shared<RtrsClient>(std::move(*client), addresses_, settings_.poll_connections);
+    return drive(std::move(*client), addresses_, static_cast<unsigned>(settings_.poll_connections));
   }
 
-  // It listens on the scenario's own addresses only, since the machine may have others.
   tl::expected<std::shared_ptr<ServerDriver>, int> start_server(const ServerSettings& settings) override {
+    rtrs::ServerOptions options = server_options(settings, addresses_);
+    application_.attach(options);
+    auto server = rtrs::Server::open(std::move(options));
+    if (!server) return tl::unexpected(server.error().code);
+    return drive(std::move(*server), addresses_);
+  }
+
+  void set_application(const Application& application) override { application_.behave(application); }
+
+ private:
+  const ClientSettings& settings_;
+  Referee& referee_;
+  Addresses addresses_;
+  DiskApplication application_;
+  int sessions_ = 0;
+};
+
+}  // namespace
+
+Addresses path_addresses(const ClientSettings& settings, Network& network) {
+  const auto address = [&](int path, Side side) {
+    return rtrs::Address::parse("ip:" + network.address({path, side})).value();
+  };
+  Addresses addresses(static_cast<std::size_t>(settings.paths));
+  for (int path = 0; rtrs::PathAddress& ends : addresses) {
+    ends = {address(path, Side::client), address(path, Side::server)};
+    ++path;
+  }
+  return addresses;
+}
+
+rtrs::ClientOptions client_options(const ClientSettings& settings, std::string name, Addresses paths, Referee& referee) {
+    return {
+        .name = std::move(name),
+        .paths = std::move(paths),
+        .port = server_port,
+        .policy = translate(settings.policy),
+        .io_connections = static_cast<unsigned>(settings.io_connections),
+        .polled_connections = static_cast<unsigned>(settings.poll_connections),
+        .service_depth = service_depth,
+        .invalidate_reads = settings.invalidate_reads,
+        .connect_timeout = settings.connect_timeout,
+        .disconnect_timeout = disconnect_timeout,
+        .heartbeat_interval = settings.heartbeat_interval,
+        .heartbeat_misses = static_cast<unsigned>(settings.heartbeat_misses),
+        .reconnect_delay = settings.reconnect_delay,
+        .reconnect_backoff = {},
+        .max_reconnect_attempts = settings.max_reconnect_attempts,
+        .on_link = [&referee](rtrs::LinkEvent event) { link_changed(referee, event); },
+    };
+}
+
+rtrs::ServerOptions server_options(const ServerSettings& settings, const Addresses& addresses) {
     rtrs::ServerOptions options{
         .port = server_port,
         .queue_depth = static_cast<std::size_t>(settings.queue_depth),
@@ -218,30 +249,17 @@ class RtrsDriver final : public Driver {
         .half_open_timeout = settings.handshake_timeout,
         .relisten_interval = relisten_interval,
     };
-    for (const rtrs::PathAddress& address : addresses_) options.listen.push_back(address.destination);
-    application_.attach(options);
-    auto server = rtrs::Server::open(std::move(options));
-    if (!server) return tl::unexpected(server.error().code);
-    return std::make_shared<RtrsServer>(std::move(*server), addresses_);
-  }
+    for (const rtrs::PathAddress& address : addresses) options.listen.push_back(address.destination);
+return options;
+}
 
-  void set_application(const Application& application) override { application_.behave(application); }
+std::shared_ptr<ClientDriver> drive(std::shared_ptr<rtrs::Client> client, const Addresses& addresses, unsigned polled_connections) {
+  return std::make_shared<RtrsClient>(std::move(client), addresses, polled_connections);
+}
 
- private:
-  void link_changed(rtrs::LinkEvent event) {
-    const std::lock_guard guard(referee_);
-    referee_.links.client_event(event == rtrs::LinkEvent::reconnected);
-    referee_.stir();
-  }
-
-  const ClientSettings& settings_;
-  Referee& referee_;
-  Addresses addresses_;
-  DiskApplication application_;
-  int sessions_ = 0;
-};
-
-}  // namespace
+std::shared_ptr<ServerDriver> drive(std::shared_ptr<rtrs::Server> server, const Addresses& addresses) {
+  return std::make_shared<RtrsServer>(std::move(server), addresses);
+}
 
 std::unique_ptr<Driver> make_rtrs_driver(const Scenario& scenario, Stage& stage) {
   return std::make_unique<RtrsDriver>(scenario, stage);
