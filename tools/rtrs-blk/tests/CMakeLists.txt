@@ -4,7 +4,12 @@ add_dependencies(blk_usage_test rtrs-blk)
 verbstorm_test_program(blk_guest_test SOURCES fixture.cpp kernel_test.cpp server_test.cpp tool_test.cpp
                        LINK blk_rig rtrs_rnbd)
 add_dependencies(blk_guest_test rtrs-blk rnbd_sync_gate)
-foreach(suite KernelClient KernelServer OwnPair Durability BadRequests Tool)
+set(suites OwnPair Durability BadRequests)
+# A sanitizer would add little to these but minutes.
+if(NOT VERBSTORM_SANITIZER)
+  list(APPEND suites KernelClient KernelServer Tool)
+endif()
+foreach(suite IN LISTS suites)
   verbstorm_guest_test(NAME rtrs-blk.${suite} LABELS rxe rnbd COMMAND blk_guest_test --gtest_filter=*${suite}.*)
 endforeach()
 
