@@ -21,8 +21,9 @@ class RnbdChannel final : public Channel {
   int submit(const Transfer& transfer, bool may_wait, std::function<void(int)> done) override {
     const auto permit = may_wait ? client_.session().get_permit() : client_.session().try_permit();
     if (!permit) return permit.error().code;
-    const auto sent = transfer.write ? client_.write(*permit, transfer.offset, {transfer.data}, std::move(done))
-                                     : client_.read(*permit, transfer.offset, {transfer.data}, std::move(done));
+    const auto sent = transfer.write
+                          ? client_.write(*permit, transfer.offset, {transfer.data}, std::move(done))
+                          : client_.read(*permit, transfer.offset, {transfer.data}, std::move(done));
     return sent ? 0 : sent.error().code;
   }
 
@@ -41,7 +42,8 @@ class RnbdClient final : public ClientDriver {
 
   int control(PathControl::Verb verb, int path) override {
     const int error = session_->control(verb, path);
-    if (error != 0 || (verb != PathControl::Verb::add_path && verb != PathControl::Verb::reconnect)) return error;
+    if (error != 0 || (verb != PathControl::Verb::add_path && verb != PathControl::Verb::reconnect))
+      return error;
     const auto open = client_->wait_until_open(reopen_limit);
     return open ? 0 : open.error().code;
   }
@@ -108,7 +110,8 @@ class KernelDriver final : public Driver {
     rtrs::ClientOptions options =
         client_options(settings_, session.name, {addresses_.begin(), addresses_.begin() + paths}, referee_);
     options.port = kernel_port;
-    auto client = rtrs::rnbd::Client::open(std::move(options), session.device, rtrs::rnbd::Access::read_write);
+    auto client =
+        rtrs::rnbd::Client::open(std::move(options), session.device, rtrs::rnbd::Access::read_write);
     if (!client) return tl::unexpected(client.error().code);
     return std::make_shared<RnbdClient>(std::move(*client), addresses_);
   }

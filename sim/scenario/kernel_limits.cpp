@@ -61,7 +61,8 @@ class StepLimits {
   explicit StepLimits(const Scenario& scenario) : scenario_(scenario) {}
 
   std::string operator()(const Io& io) const {
-    if (io.size == 0 || io.size % sector_size != 0) return "RNBD moves whole sectors; use a multiple of 512 bytes";
+    if (io.size == 0 || io.size % sector_size != 0)
+      return "RNBD moves whole sectors; use a multiple of 512 bytes";
     if (io.segments != 1 || io.via != Io::Via::io || io.zero_copy) {
       return "RNBD decides how a request travels; remove 'segments', 'via' and 'zero_copy'";
     }
@@ -71,19 +72,22 @@ class StepLimits {
   std::string operator()(const faults::Fault& fault) const {
     const bool reachable = fault.side == Side::none ? !is_kernel(Side::client) || !is_kernel(Side::server)
                                                     : !is_kernel(fault.side);
-    return reachable ? "" : "faults cannot be injected into the kernel; aim at the other side, or at the network";
+    return reachable ? ""
+                     : "faults cannot be injected into the kernel; aim at the other side, or at the network";
   }
   std::string operator()(const Inject& inject) const { return (*this)(inject.fault); }
 
   std::string operator()(const Expect& expect) const {
     using enum Expect::Counter;
-    if (is_kernel(expect.side) && expect.last_error != 0) return "the kernel does not tell a path's last error";
+    if (is_kernel(expect.side) && expect.last_error != 0)
+      return "the kernel does not tell a path's last error";
     for (const auto& [counter, count] : expect.counters) {
       const bool of_links = counter == link_ups || counter == link_downs;
       if (of_links && (is_kernel(expect.side) || expect.side == Side::server)) {
         return "RNBD keeps this side's link events to itself";
       }
-      if (counter == inflight && is_kernel(expect.side)) return "the kernel does not always count requests in flight";
+      if (counter == inflight && is_kernel(expect.side))
+        return "the kernel does not always count requests in flight";
     }
     return {};
   }
@@ -98,7 +102,9 @@ class StepLimits {
     return chosen.empty() ? "" : fixed_in_kernel(chosen);
   }
 
-  std::string operator()(const Application&) const { return "the server's application is RNBD, which cannot be told to misbehave"; }
+  std::string operator()(const Application&) const {
+    return "the server's application is RNBD, which cannot be told to misbehave";
+  }
   std::string operator()(const ScriptedPeer&) const { return "a scripted peer does not speak RNBD"; }
   std::string operator()(const auto&) const { return {}; }
 
@@ -134,10 +140,12 @@ std::optional<KernelRefusal> fit_to_kernel(Scenario& scenario) {
   }
   for_each_step(scenario.steps, [&](const Step& step) {
     const auto* start = std::get_if<StartServer>(&step.action);
-    const bool brings_kernel = start && start->settings && start->settings->implementation == Implementation::kernel;
+    const bool brings_kernel =
+        start && start->settings && start->settings->implementation == Implementation::kernel;
     const std::string why = kernel || brings_kernel ? std::visit(limits, step.action) : "";
     if (refusal || why.empty()) return;
-    refusal = {"steps", "", fmt::format("with the kernel as a peer, '{}' cannot run: {}", to_yaml(step), why)};
+    refusal = {"steps", "",
+               fmt::format("with the kernel as a peer, '{}' cannot run: {}", to_yaml(step), why)};
   });
   return refusal;
 }

@@ -14,8 +14,8 @@ struct KernelRefusal {
   std::string message;
 };
 
-// Gives a side that is the kernel's the kernel's fixed timers, so that time bounds allow for them. Returns the
-// first thing in the scenario that cannot be done with the kernel as a peer.
+// Gives a side that is the kernel's the kernel's fixed timers, so that time bounds allow for them. Returns
+// the first thing in the scenario that cannot be done with the kernel as a peer.
 std::optional<KernelRefusal> fit_to_kernel(Scenario& scenario);
 
 }  // namespace verbstorm::scenario

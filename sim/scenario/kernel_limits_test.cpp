@@ -21,9 +21,11 @@ TEST(KernelPeers, WhatTheKernelCannotDoIsRefusedWithItsPlace) {
   const std::pair<std::string, std::string> cases[] = {
       {"steps: [open]\nclient: {implementation: kernel, heartbeat_interval: 1s}",
        "k.yaml:2:54: the kernel does not let heartbeat_interval be set"},
-      {"steps: [open]\nserver: {implementation: kernel, handshake_timeout: 1s}", "remove 'handshake_timeout'"},
+      {"steps: [open]\nserver: {implementation: kernel, handshake_timeout: 1s}",
+       "remove 'handshake_timeout'"},
       {"steps: [open]\nclient: {implementation: kernel, paths: 7}", "at most 6 paths"},
-      {client + "faults: [{at: ibv_create_cq, side: client, fail: ENOMEM}]\nsteps: [open]", "cannot be injected"},
+      {client + "faults: [{at: ibv_create_cq, side: client, fail: ENOMEM}]\nsteps: [open]",
+       "cannot be injected"},
       {client + "faults: [{at: ibv_create_cq, side: server, fail: ENOMEM}]\nsteps: [open]", "accepted"},
       {server + "steps: [io: {size: 100}]", "multiple of 512"},
       {server + "steps: [repeat: {times: 2, steps: [io: {segments: 2}]}]", "'segments'"},
@@ -31,7 +33,8 @@ TEST(KernelPeers, WhatTheKernelCannotDoIsRefusedWithItsPlace) {
       {server + "steps: [start_server: {queue_depth: 8}]", "accepted"},
       {"steps: [start_server: {implementation: kernel}]", "cannot change"},
   };
-  for (const auto& [text, expected] : cases) EXPECT_THAT(refusal_of(text), testing::HasSubstr(expected)) << text;
+  for (const auto& [text, expected] : cases)
+    EXPECT_THAT(refusal_of(text), testing::HasSubstr(expected)) << text;
 }
 
 TEST(KernelPeers, TheyHaveTheKernelsTimersAndRunOnlyOnRxe) {

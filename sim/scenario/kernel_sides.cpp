@@ -33,8 +33,9 @@ std::map<int, fs::path> path_folders(const fs::path& session, const Addresses& a
 class BlockChannel final : public Channel {
  public:
   BlockChannel(host::Descriptor device, std::size_t depth)
-      : device_(std::move(device)),
-        jobs_("block io", depth, std::min(depth, most_threads), [this](Job& job) { job.done(run(job.transfer)); }) {}
+      : device_(std::move(device)), jobs_("block io", depth, std::min(depth, most_threads), [this](Job& job) {
+          job.done(run(job.transfer));
+        }) {}
 
   int submit(const Transfer& transfer, bool, std::function<void(int)> done) override {
     if (!device_) return ENOTCONN;
@@ -105,15 +106,16 @@ class KernelClient final : public ClientDriver {
       const auto reconnects = read_numbers(folder / "stats/reconnects", 2);
       const bool connected = host::read_setting(folder / "state") == "connected";
       // Sysfs does not tell a closed path from one that waits to reconnect.
-      views.push_back({number, connected && usable, !connected, traffic[0], traffic[2], traffic[4], traffic[5],
-                       reconnects[0], reconnects[1]});
+      views.push_back({number, connected && usable, !connected, traffic[0], traffic[2], traffic[4],
+                       traffic[5], reconnects[0], reconnects[1]});
     }
     return views;
   }
 
   std::unique_ptr<Channel> channel(const Io& io, std::span<std::byte>) override {
     const std::lock_guard lock(mutex_);
-    host::Descriptor device(mapping_ ? ::open(mapping_->device().c_str(), O_RDWR | O_DIRECT | O_CLOEXEC) : -1);
+    host::Descriptor device(mapping_ ? ::open(mapping_->device().c_str(), O_RDWR | O_DIRECT | O_CLOEXEC)
+                                     : -1);
     return std::make_unique<BlockChannel>(std::move(device), std::max(io.depth, 1));
   }
 
@@ -170,8 +172,10 @@ class KernelServer final : public ServerDriver {
 tl::expected<std::shared_ptr<ClientDriver>, int> open_kernel_client(const KernelSession& session,
                                                                     const ClientSettings& settings,
                                                                     const Addresses& addresses) {
-  kernel_rnbd::Mapping::Options options{.session = session.name, .port = kernel_port, .device = session.device};
-  for (const rtrs::PathAddress& address : std::span(addresses).first(static_cast<std::size_t>(session.paths))) {
+  kernel_rnbd::Mapping::Options options{
+      .session = session.name, .port = kernel_port, .device = session.device};
+  for (const rtrs::PathAddress& address :
+       std::span(addresses).first(static_cast<std::size_t>(session.paths))) {
     options.paths.push_back(address.to_string());
   }
   auto mapping = kernel_rnbd::Mapping::map(options);
@@ -183,7 +187,8 @@ tl::expected<std::shared_ptr<ClientDriver>, int> open_kernel_client(const Kernel
   return client;
 }
 
-std::shared_ptr<ServerDriver> start_kernel_server(const ServerSettings& settings, const Addresses& addresses) {
+std::shared_ptr<ServerDriver> start_kernel_server(const ServerSettings& settings,
+                                                  const Addresses& addresses) {
   const kernel_rnbd::Server::Options options{kernel_port, settings.queue_depth, settings.chunk_size,
                                              settings.always_invalidate};
   return std::make_shared<KernelServer>(options, addresses);

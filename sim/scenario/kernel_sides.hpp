@@ -7,7 +7,8 @@
 // The kernel's client and server as drivers. The addresses must outlive them.
 namespace verbstorm::scenario {
 
-// A run that ends in a finding leaves the kernel's server listening, so it gets a port that no other run uses.
+// A run that ends in a finding leaves the kernel's server listening, so it gets a port that no other run
+// uses.
 inline constexpr std::uint16_t kernel_port = 1235;
 // For RNBD to reopen its device once a path is back.
 inline constexpr Duration reopen_limit = 30s;

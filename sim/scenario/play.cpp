@@ -6,8 +6,8 @@
 
 #include "sim/core/failure.hpp"
 #include "sim/core/units.hpp"
-#include "sim/scenario/peer/peer.hpp"
 #include "sim/scenario/kernel_driver.hpp"
+#include "sim/scenario/peer/peer.hpp"
 #include "sim/scenario/player/convergence.hpp"
 #include "sim/scenario/player/expectation.hpp"
 #include "sim/scenario/player/weather.hpp"

@@ -42,7 +42,8 @@ std::optional<std::filesystem::path> find_path(const std::filesystem::path& sess
 }
 
 void require_guest() {
-  if (!host::inside_guest()) throw CannotRun("the kernel's RNBD is driven only in the guest, never on the host");
+  if (!host::inside_guest())
+    throw CannotRun("the kernel's RNBD is driven only in the guest, never on the host");
 }
 
 void load_module(const std::string& name, const std::vector<std::string>& parameters) {

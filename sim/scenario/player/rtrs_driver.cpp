@@ -29,11 +29,11 @@ rtrs::Policy translate(Policy policy) {
   return policies[static_cast<std::size_t>(policy)];
 }
 
-  void link_changed(Referee& referee, rtrs::LinkEvent event) {
-    const std::lock_guard guard(referee);
-    referee.links.client_event(event == rtrs::LinkEvent::reconnected);
-    referee.stir();
-  }
+void link_changed(Referee& referee, rtrs::LinkEvent event) {
+  const std::lock_guard guard(referee);
+  referee.links.client_event(event == rtrs::LinkEvent::reconnected);
+  referee.stir();
+}
 
 class RtrsChannel final : public Channel {
  public:
@@ -176,10 +176,14 @@ class RtrsServer final : public ServerDriver {
 class RtrsDriver final : public Driver {
  public:
   RtrsDriver(const Scenario& scenario, Stage& stage)
-      : settings_(scenario.client), referee_(*stage.referee), addresses_(path_addresses(settings_, stage.network)), application_(referee_) {}
+      : settings_(scenario.client),
+        referee_(*stage.referee),
+        addresses_(path_addresses(settings_, stage.network)),
+        application_(referee_) {}
 
   tl::expected<std::shared_ptr<ClientDriver>, int> open(int paths) override {
-    rtrs::ClientOptions options = client_options(settings_, fmt::format("{}{}", session_prefix, ++sessions_), {addresses_.begin(), addresses_.begin() + paths}, referee_);
+    rtrs::ClientOptions options = client_options(settings_, fmt::format("{}{}", session_prefix, ++sessions_),
+                                                 {addresses_.begin(), addresses_.begin() + paths}, referee_);
     auto client = rtrs::Client::open(std::move(options));
     if (!client) return tl::unexpected(client.error().code);
     return drive(std::move(*client), addresses_, static_cast<unsigned>(settings_.poll_connections));
@@ -210,50 +214,52 @@ Addresses path_addresses(const ClientSettings& settings, Network& network) {
     return rtrs::Address::parse("ip:" + network.address({path, side})).value();
   };
   Addresses addresses(static_cast<std::size_t>(settings.paths));
-  for (int path = 0; rtrs::PathAddress& ends : addresses) {
+  for (int path = 0; rtrs::PathAddress & ends : addresses) {
     ends = {address(path, Side::client), address(path, Side::server)};
     ++path;
   }
   return addresses;
 }
 
-rtrs::ClientOptions client_options(const ClientSettings& settings, std::string name, Addresses paths, Referee& referee) {
-    return {
-        .name = std::move(name),
-        .paths = std::move(paths),
-        .port = server_port,
-        .policy = translate(settings.policy),
-        .io_connections = static_cast<unsigned>(settings.io_connections),
-        .polled_connections = static_cast<unsigned>(settings.poll_connections),
-        .service_depth = service_depth,
-        .invalidate_reads = settings.invalidate_reads,
-        .connect_timeout = settings.connect_timeout,
-        .disconnect_timeout = disconnect_timeout,
-        .heartbeat_interval = settings.heartbeat_interval,
-        .heartbeat_misses = static_cast<unsigned>(settings.heartbeat_misses),
-        .reconnect_delay = settings.reconnect_delay,
-        .reconnect_backoff = {},
-        .max_reconnect_attempts = settings.max_reconnect_attempts,
-        .on_link = [&referee](rtrs::LinkEvent event) { link_changed(referee, event); },
-    };
+rtrs::ClientOptions client_options(const ClientSettings& settings, std::string name, Addresses paths,
+                                   Referee& referee) {
+  return {
+      .name = std::move(name),
+      .paths = std::move(paths),
+      .port = server_port,
+      .policy = translate(settings.policy),
+      .io_connections = static_cast<unsigned>(settings.io_connections),
+      .polled_connections = static_cast<unsigned>(settings.poll_connections),
+      .service_depth = service_depth,
+      .invalidate_reads = settings.invalidate_reads,
+      .connect_timeout = settings.connect_timeout,
+      .disconnect_timeout = disconnect_timeout,
+      .heartbeat_interval = settings.heartbeat_interval,
+      .heartbeat_misses = static_cast<unsigned>(settings.heartbeat_misses),
+      .reconnect_delay = settings.reconnect_delay,
+      .reconnect_backoff = {},
+      .max_reconnect_attempts = settings.max_reconnect_attempts,
+      .on_link = [&referee](rtrs::LinkEvent event) { link_changed(referee, event); },
+  };
 }
 
 rtrs::ServerOptions server_options(const ServerSettings& settings, const Addresses& addresses) {
-    rtrs::ServerOptions options{
-        .port = server_port,
-        .queue_depth = static_cast<std::size_t>(settings.queue_depth),
-        .chunk_size = settings.chunk_size,
-        .always_invalidate = settings.always_invalidate,
-        .heartbeat_interval = settings.heartbeat_interval,
-        .heartbeat_misses = static_cast<unsigned>(settings.heartbeat_misses),
-        .half_open_timeout = settings.handshake_timeout,
-        .relisten_interval = relisten_interval,
-    };
-    for (const rtrs::PathAddress& address : addresses) options.listen.push_back(address.destination);
-return options;
+  rtrs::ServerOptions options{
+      .port = server_port,
+      .queue_depth = static_cast<std::size_t>(settings.queue_depth),
+      .chunk_size = settings.chunk_size,
+      .always_invalidate = settings.always_invalidate,
+      .heartbeat_interval = settings.heartbeat_interval,
+      .heartbeat_misses = static_cast<unsigned>(settings.heartbeat_misses),
+      .half_open_timeout = settings.handshake_timeout,
+      .relisten_interval = relisten_interval,
+  };
+  for (const rtrs::PathAddress& address : addresses) options.listen.push_back(address.destination);
+  return options;
 }
 
-std::shared_ptr<ClientDriver> drive(std::shared_ptr<rtrs::Client> client, const Addresses& addresses, unsigned polled_connections) {
+std::shared_ptr<ClientDriver> drive(std::shared_ptr<rtrs::Client> client, const Addresses& addresses,
+                                    unsigned polled_connections) {
   return std::make_shared<RtrsClient>(std::move(client), addresses, polled_connections);
 }
 

@@ -54,7 +54,8 @@ Ended run(const std::string& command) {
 
 std::string must_run(const std::string& command) {
   const Ended ended = run(command);
-  if (ended.status != 0) throw RigBroke(fmt::format("{}: status {}\n{}", command, ended.status, ended.output));
+  if (ended.status != 0)
+    throw RigBroke(fmt::format("{}: status {}\n{}", command, ended.status, ended.output));
   return ended.output;
 }
 

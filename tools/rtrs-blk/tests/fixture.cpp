@@ -40,7 +40,8 @@ rtrs::ClientOptions GuestTest::client_options() const {
                               .heartbeat_interval = 1s,
                               .reconnect_delay = 100ms,
                               .reconnect_backoff = 100ms};
-  for (int number = 0; number < paths; ++number) options.paths.push_back(*rtrs::PathAddress::parse(path(number)));
+  for (int number = 0; number < paths; ++number)
+    options.paths.push_back(*rtrs::PathAddress::parse(path(number)));
   return options;
 }
 
@@ -82,8 +83,9 @@ std::string noise(std::size_t size) {
 std::future<int> start(rtrs::Client& session, const Submit& submit) {
   const auto result = std::make_shared<std::promise<int>>();
   std::future<int> future = result->get_future();
-  const auto sent = session.get_permit().and_then(
-      [&](const rtrs::Permit& permit) { return submit(permit, [result](int error) { result->set_value(error); }); });
+  const auto sent = session.get_permit().and_then([&](const rtrs::Permit& permit) {
+    return submit(permit, [result](int error) { result->set_value(error); });
+  });
   if (!sent) result->set_value(sent.error().code);
   return future;
 }
@@ -138,7 +140,8 @@ int Load::verify(const Extent& extent) {
   std::string data(extent.size, '?');
   const int error = read_into(client_, extent.offset, data);
   // A write that failed may have happened all the same.
-  if (error == 0 && data != contents(extent, extent.acknowledged) && data != contents(extent, extent.attempted)) {
+  if (error == 0 && data != contents(extent, extent.acknowledged) &&
+      data != contents(extent, extent.attempted)) {
     ADD_FAILURE() << "the extent at " << extent.offset << " is not version " << extent.acknowledged;
   }
   return error;
@@ -170,7 +173,9 @@ void Load::start() {
 
 bool Load::makes_progress() {
   for (auto& rounds : rounds_) rounds = 0;
-  const auto all_moved = [this] { return std::ranges::all_of(rounds_, [](int rounds) { return rounds >= 15; }); };
+  const auto all_moved = [this] {
+    return std::ranges::all_of(rounds_, [](int rounds) { return rounds >= 15; });
+  };
   return host::wait_until(patience, [&] { return errors_ > 0 || all_moved(); }) && errors_ == 0;
 }
 

@@ -18,9 +18,11 @@ using kernel_rnbd::RamDisk;
 
 class KernelClient : public GuestTest, public ::testing::WithParamInterface<bool> {
  protected:
-  tl::expected<std::unique_ptr<Mapping>, int> map(const std::string& device, const std::string& access = "rw") {
+  tl::expected<std::unique_ptr<Mapping>, int> map(const std::string& device,
+                                                  const std::string& access = "rw") {
     static int sessions = 0;
-    Mapping::Options options{.session = fmt::format("test-{}", ++sessions), .device = device, .access = access};
+    Mapping::Options options{
+        .session = fmt::format("test-{}", ++sessions), .device = device, .access = access};
     for (int number = 0; number < paths; ++number) options.paths.push_back(path(number));
     return Mapping::map(options);
   }
@@ -48,8 +50,9 @@ TEST_P(KernelClient, FioVerifiesAndExt4SurvivesFsck) {
   serve(on_or_off(GetParam()));
   auto mapping = map("disk").value();
   const std::string device = mapping->device();
-  must_run(fio(*mapping, "--size=4m --bssplit=512/30:4k/30:20k/20:256k/20 "
-                         "--fsync=16"));
+  must_run(fio(*mapping,
+               "--size=4m --bssplit=512/30:4k/30:20k/20:256k/20 "
+               "--fsync=16"));
   must_run(fmt::format("cmp -n 4194304 {} {}", device, disk));
   EXPECT_NE(read_file(disk).find_first_not_of('\0'), std::string::npos);
 
@@ -57,10 +60,11 @@ TEST_P(KernelClient, FioVerifiesAndExt4SurvivesFsck) {
   EXPECT_EQ(read_file(disk).find_first_not_of('\0'), std::string::npos);
 
   write_file(folder / "payload", noise(1'500'001));
-  must_run(fmt::format("set -e; cd {1}; mkfs.ext4 -q {0}; mkdir mounted; mount {0} mounted\n"
-                       "cp payload mounted/a && cp payload mounted/b && sync mounted/b && rm mounted/a || failed=1\n"
-                       "umount mounted; test -z \"$failed\"; e2fsck -fn {0}",
-                       device, folder.path()));
+  must_run(fmt::format(
+      "set -e; cd {1}; mkfs.ext4 -q {0}; mkdir mounted; mount {0} mounted\n"
+      "cp payload mounted/a && cp payload mounted/b && sync mounted/b && rm mounted/a || failed=1\n"
+      "umount mounted; test -z \"$failed\"; e2fsck -fn {0}",
+      device, folder.path()));
   mapping.reset();
   must_run(fmt::format("cd {} && e2fsck -fn disk && debugfs -R 'cat b' disk | cmp - payload", folder.path()));
 }
@@ -101,7 +105,8 @@ TEST_P(KernelClient, IsRefusedWhatIsNotExportedAndReopensAfterARestart) {
   serve(on_or_off(GetParam()));
   ASSERT_EQ(kernel_rnbd::write_attribute(path_folder(*mapping, 0) / "reconnect", "1"), 0);
   ASSERT_TRUE(host::wait_until(patience, [&] { return mapping->is_open(); }));
-  must_run(fmt::format("dd if={} bs=64k count=1 iflag=direct | cmp - {}", mapping->device(), folder / "payload"));
+  must_run(
+      fmt::format("dd if={} bs=64k count=1 iflag=direct | cmp - {}", mapping->device(), folder / "payload"));
 }
 
 INSTANTIATE_TEST_SUITE_P(Rxe, KernelClient, ::testing::Bool(), name_mode);
@@ -148,7 +153,8 @@ TEST_P(KernelServer, ServesVerifiedIoAndEveryOperation) {
   write_file(folder / "payload", noise(1'000'003));
   must_run(tool("write", "--offset 777 ram0 payload"));
   must_run(tool("read", "--offset 777 --length 1000003 ram0 copy"));
-  must_run(fmt::format("cd {} && cmp payload copy && cmp -i 0:777 -n 1000003 payload /dev/ram0", folder.path()));
+  must_run(
+      fmt::format("cd {} && cmp payload copy && cmp -i 0:777 -n 1000003 payload /dev/ram0", folder.path()));
 }
 
 TEST_P(KernelServer, LosesNoIoWhenOneOfTwoPathsIsCut) {

@@ -112,14 +112,17 @@ TEST_F(Durability, AFailedFdatasyncFailsThatRequestAndEveryLaterOne) {
 TEST_F(Durability, AFileOnExt4TakesLoadFailoverAndRanges) {
   make_network("rxe", 2);
   const kernel_rnbd::RamDisk ram_disk(disk_size);
-  must_run(fmt::format("cd {} && mkfs.ext4 -q /dev/ram0 && mkdir ext4 && mount /dev/ram0 ext4", folder.path()));
+  must_run(
+      fmt::format("cd {} && mkfs.ext4 -q /dev/ram0 && mkdir ext4 && mount /dev/ram0 ext4", folder.path()));
   const std::shared_ptr<void> unmount(nullptr, [this](void*) { run("umount -l " + folder / "ext4"); });
   const std::string file = folder.make_file("ext4/disk", 8 << 20);
   serve("--always-invalidate off");
   const auto client = connect("ext4/disk");
   expect_failover(*client, *network);
 
-  const Submit zero = [&](auto& permit, auto done) { return client->write_zeroes(permit, 512, 4 << 20, done); };
+  const Submit zero = [&](auto& permit, auto done) {
+    return client->write_zeroes(permit, 512, 4 << 20, done);
+  };
   EXPECT_EQ(start_fua(*client).get(), 0);
   EXPECT_EQ(start(client->session(), zero).get(), 0);
   EXPECT_TRUE(read_file(file) == page.substr(0, 512) + std::string((8 << 20) - 512, '\0'));
