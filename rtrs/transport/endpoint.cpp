@@ -98,7 +98,8 @@ Result<> Endpoint::post_receives(std::size_t count) {
                    .num_sge = inbox_.empty() ? 0 : 1};
   }
   ibv_recv_wr* refused = nullptr;
-  return check_verb(ibv_post_recv(qp_, requests.data(), &refused), "ibv_post_recv");
+  const int error = ibv_post_recv(qp_, requests.data(), &refused);
+  return check_post(error, refused, "ibv_post_recv");
 }
 
 Result<> Endpoint::send_immediate(wire::ImmediateType type) {

@@ -34,4 +34,9 @@ inline Result<> check_verb(int returned, const char* what) {
   return {};
 }
 
+// When siw refuses the tail of a chain, it may name the request and still return 0.
+inline Result<> check_post(int returned, const void* refused, const char* what) {
+  return check_verb(returned == 0 && refused != nullptr ? EIO : returned, what);
+}
+
 }  // namespace rtrs

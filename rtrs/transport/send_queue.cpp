@@ -79,10 +79,11 @@ Result<> SendQueue::flush() {
   }
   ibv_send_wr* refused = nullptr;
   const int error = ibv_post_send(qp_, &backlog_.front().request, &refused);
-  if (error != 0) qp_ = nullptr;
+  const auto posted = check_post(error, refused, "ibv_post_send");
+  if (!posted) qp_ = nullptr;
   free_slots_ -= static_cast<unsigned>(count);
   backlog_.erase(backlog_.begin(), backlog_.begin() + static_cast<std::ptrdiff_t>(count));
-  return check_verb(error, "ibv_post_send");
+  return posted;
 }
 
 }  // namespace rtrs::transport
