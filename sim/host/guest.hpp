@@ -29,7 +29,7 @@ bool inside_guest();
 // Boots a guest and runs `command` there, in the current folder and on this process's standard streams.
 // Returns its exit status, or 128 plus the signal that killed it. Throws CannotRun where no guest can be
 // had, and RigBroke, with the console log, if the guest panics, hangs or outlives the deadline. SIGINT and
-// SIGTERM go on to the command, which has a few seconds to end.
+// SIGTERM go on to the command, which has 20 s to end.
 int run_in_guest(const std::vector<std::string>& command, const GuestOptions& options = {});
 
 }  // namespace verbstorm::host

@@ -21,7 +21,7 @@ using Clock = std::chrono::steady_clock;
 
 constexpr auto tick = 250ms;
 // For an interrupted command to save its results.
-constexpr auto grace = 5s;
+constexpr auto grace = 20s;
 
 // Catches the first SIGINT or SIGTERM while it lives. A second has its usual effect.
 class Interrupts {

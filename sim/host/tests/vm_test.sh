@@ -88,14 +88,17 @@ case_leaves_no_process() {
   set -m # Otherwise a background job ignores SIGINT.
   local signal qemu
   for signal in INT KILL; do
-    "$verbstorm" vm -- sh -c 'trap "echo told" INT; echo started; while :; do sleep 1; done' >"$signal.log" </dev/null &
+    "$verbstorm" vm -- sh -c 'trap "echo told" INT; echo started; while :; do sleep 1000 & wait; done' >"$signal.log" </dev/null &
     eventually grep -q started "$signal.log"
     qemu=$(children_of $!)
     [[ $(readlink "/proc/$qemu/exe") == *qemu* ]] || fail "no QEMU under $!"
     kill -"$signal" $!
+    if [[ $signal == INT ]]; then
+      eventually grep -q told INT.log
+      kill -INT $!
+    fi
     eventually gone "$qemu"
   done
-  grep -q told INT.log || fail "the command never heard of the interrupt"
 }
 
 case_panic_and_timeout_are_exit_3() {
