@@ -1,0 +1,42 @@
+#!/bin/bash
+# One of Debian's programs must work under `verbstorm exec` as it does alone, with no error, and with no
+# warning but the true ones that docs/stock-programs.md explains.
+# Usage: stock_test.sh VERBSTORM PROGRAM rxe|siw
+set -euo pipefail
+verbstorm=$1
+program=$2
+backend=$3
+pair=$(dirname "$0")/pair.sh
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+
+fail() {
+  echo "$program on $backend: $1" >&2
+  exit 1
+}
+
+declare -A true_warnings=(
+  [rping]="qp-destroyed-behind-cm destroy-order channel-has-reader"
+  [rstream]="leak"
+  ["ib_write_bw-R"]="qp-destroyed-behind-cm leak"
+  ["ib_send_lat-R"]="qp-destroyed-behind-cm leak"
+)
+
+status=0
+"$verbstorm" exec --timeout 200s --out "$scratch/out" --json "$scratch/result.json" -- \
+  "$pair" "$program" "$backend" >"$scratch/output" 2>&1 || status=$?
+cat "$scratch/output"
+result() { jq -r ".results[0] | $1" "$scratch/result.json"; }
+
+# rping has a real race, which a run with no faults loses now and then.
+if [[ $program == rping && $status == 1 && $(result '.findings[].message') == "rdma_get_cm_event used channel"* ]]; then
+  [[ $(result '[.findings[].message | split(" ")[0]] | unique | length') == 1 ]] || fail "an error besides its race"
+elif [[ $status != 0 ]] || ! grep -q "both ends succeeded" "$scratch/output"; then
+  "$pair" "$program" "$backend" || fail "it fails without verbstorm too"
+  fail "it works alone, and under exec the status is $status"
+fi
+
+[[ $(result .device) == *"${backend}0"* ]] || fail "it did not use ${backend}0"
+for kind in $(result '.warnings[].kind'); do
+  [[ " ${true_warnings[$program]:-} " == *" $kind "* ]] || fail "an unexplained warning: $kind"
+done
