@@ -152,10 +152,12 @@ void reap(World& world, Qp& qp, Time horizon) {
     if (status != IBV_WC_SUCCESS) world.profile.iwarp ? end_stream(world, qp) : enter_error(world, qp);
   }
   if (!qp.in(IBV_QPS_RTS) || qp.answer_timer != 0) return;
+  Time due{};  // Requests complete in order, even where loss has reordered their answers.
   for (Send* request = qp.sends.front(); request != qp.unsent && request->answered != never;
        request = request->next) {
+    due = std::max(due, request->answered);
     if ((request->flags & IBV_SEND_SIGNALED) != 0 || request->status != IBV_WC_SUCCESS) {
-      return world.start<&Qp::answer_timer, reap_due>(qp, request->answered);
+      return world.start<&Qp::answer_timer, reap_due>(qp, due);
     }
   }
 }

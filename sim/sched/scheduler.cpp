@@ -232,7 +232,10 @@ void Scheduler::fire_timers() {
     points_since_tick_ = 0;
   }
   in_timer_ = true;
-  while (timers_.next() <= now_) timers_.pop()();
+  for (std::uint32_t fired = 0; timers_.next() <= now_; ++fired) {
+    if (fired > most_points_per_tick) throw RigBroke("a timer of the bench keeps setting itself for now");
+    timers_.pop()();
+  }
   in_timer_ = false;
 }
 
