@@ -6,7 +6,7 @@ endif()
 
 # Each file is a test on each profile of the simulator and on each real backend, unless it says why not.
 file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} */*.yaml)
-list(FILTER files EXCLUDE REGEX "^defects/")
+list(FILTER files EXCLUDE REGEX "^(defects|kernel)/")
 foreach(file IN LISTS files)
   set(path ${CMAKE_CURRENT_SOURCE_DIR}/${file})
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})

@@ -3,3 +3,14 @@ verbstorm_library(verbstorm_scenario LINK verbstorm_interpose verbstorm_fabric v
 file(GLOB parts CONFIGURE_DEPENDS format/*.cpp peer/*.cpp player/*.cpp referee/*.cpp)
 list(FILTER parts EXCLUDE REGEX "_test\\.cpp$")
 target_sources(verbstorm_scenario PRIVATE ${parts})
+
+if(BUILD_TESTING)
+  verbstorm_tests(scenario_test SOURCES play_test.cpp format/format_test.cpp referee/referee_test.cpp
+                  LINK verbstorm_run)
+  verbstorm_link_pipeline(scenario_test)
+  set_source_files_properties(format/format_test.cpp PROPERTIES
+                              COMPILE_DEFINITIONS VERBSTORM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+  add_test(NAME scenario/command-line
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/cli_test.sh $<TARGET_FILE:verbstorm> ${VERBSTORM_SANITIZER})
+  set_tests_properties(scenario/command-line PROPERTIES LABELS sim TIMEOUT 300)
+endif()

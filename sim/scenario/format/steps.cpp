@@ -211,7 +211,12 @@ Codec argument(Expect& action, Context& context) {
     return keys;
   };
   return checked(record(action, {}, bind), [&] {
-    if (context.scenario.lenient || action.state || !action.counters.empty() || action.last_error != 0)
+    if (context.scenario.lenient) return;
+    for (const auto& [counter, count] : action.counters) {
+      if (action.side != Side::server || counter < Expect::Counter::failovers || counter >= Expect::Counter::link_ups) continue;
+      throw BadInput(fmt::format("only the client counts {}; remove 'side: server'", name(counter)));
+    }
+    if (action.state || !action.counters.empty() || action.last_error != 0)
       return;
     throw BadInput("this expects nothing; add a state, a counter or last_error");
   });

@@ -164,6 +164,7 @@ void Referee::state_changed(const rtrs::rt::Note& note, Label label) {
 
 void Referee::calling(Op op, Label label) {
   connect_time_.calling(op, label);
+  if (label.side != Side::none) setup.calling(op, environment_.task());
   if (op == Op::rdma_resolve_addr) disconnects_.connecting(label, moment());
   if (op == Op::rdma_accept) heartbeat_.accepting(label);
   if (op == Op::rdma_destroy_id && blocked_calls_++ == 0) {
@@ -173,6 +174,7 @@ void Referee::calling(Op op, Label label) {
 
 void Referee::returned(Op op, Label label, int error) {
   if (error != 0) connect_time_.failed(op, label, moment());
+  if (label.side != Side::none) setup.returned(op, environment_.task(), error);
   if (op == Op::rdma_destroy_id && --blocked_calls_ == 0) {
     blocked_ += environment_.now() - environment_.injected_delay() - blocked_since_;
   }

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <vector>
+
+#include "sim/core/ops.hpp"
 #include "sim/scenario/referee/common.hpp"
 
 namespace verbstorm::scenario {
@@ -9,6 +12,10 @@ class SetupCheck {
  public:
   explicit SetupCheck(const Report& report) : report_(report) {}
 
+  // A task that could not make an object must make it after all before it offers the connection to its peer.
+  void calling(Op op, TaskId task);
+  void returned(Op op, TaskId task, int error);
+
   void changed(const Transition& change);
   // Taken before a call that connects, and shown again if that call says it succeeded.
   using Mark = std::uint64_t;
@@ -17,6 +24,7 @@ class SetupCheck {
 
  private:
   const Report& report_;
+  std::vector<std::pair<TaskId, Op>> missing_;
   std::uint64_t connects_ = 0;
   PerEnd<Mark> last_connect_;
 };
