@@ -6,7 +6,7 @@ steps:
   - open: {error: ENOMEM}
   - inject: {at: ibv_reg_mr, side: server, fail: EFAULT}
   - open: {error: EFAULT}
-  - inject: {at: rdma_create_qp, side: server, nth: 2, fail: ENOSPC}
+  - inject: {at: rdma_create_qp, side: server, fail: ENOSPC}
   - open: {error: ENOSPC}
   - open
   - io: 4

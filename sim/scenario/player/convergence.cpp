@@ -27,7 +27,7 @@ class Convergence {
       std::string complaint = attempt();
       if (complaint.empty()) return {};
       // An attempt that was held back proves nothing.
-      const bool fair = referee_.now().held() - start.held() <
+      const bool fair = referee_.now().held() - start.held() <=
                         std::min(referee_.bounds().shortest_timer, scenario_.client.connect_timeout) / 2;
       if (hopeless_ || (start.net >= deadline_ && fair)) return complaint;
       rtrs::rt::runtime().sleep_until(rtrs::rt::now() + pause);
