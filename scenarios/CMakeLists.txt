@@ -1,4 +1,5 @@
 add_subdirectory(defects)
+add_subdirectory(kernel)
 
 if(NOT BUILD_TESTING)
   return()

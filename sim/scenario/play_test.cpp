@@ -33,7 +33,8 @@ TEST(Play, AStepWithTheWrongOutcomeFailsUnlessLenient) {
       {"steps: [open, io: 2, expect: {writes: 2..}]", "writes is 1"},
       {"steps: [open, expect: {side: server, last_error: EIO}]", "has not failed"},
       {"steps: [scripted_client: {outcome: dropped}]", "it was served"},
-      {"steps: [scripted_client: {outcome: served, twists: [{set: heartbeat.immediate_type, to: 7}]}]", "it was ignored"},
+      {"steps: [scripted_client: {outcome: served, twists: [{set: heartbeat.immediate_type, to: 7}]}]",
+       "it was ignored"},
   };
   for (const auto& [text, complaint] : cases) {
     EXPECT_THAT(verdict_of(text), testing::AllOf(HasSubstr("wrong-outcome"), HasSubstr(complaint))) << text;
@@ -57,13 +58,17 @@ TEST(Play, ASessionThatCannotComeBackIsAFinding) {
 }
 
 TEST(Play, ARequestThatAScriptSwallowsIsShakenOff) {
-  EXPECT_EQ(verdict_of("steps: [scripted_server: {twists: [omit: response]}, open, io: {errors: all}, io, converge]"), "pass");
+  EXPECT_EQ(
+      verdict_of(
+          "steps: [scripted_server: {twists: [omit: response]}, open, io: {errors: all}, io, converge]"),
+      "pass");
 }
 
 TEST(Play, EveryStepIsSafeBesideItselfInAnyState) {
   for (const char* before : {"[stop_server]", "[open]", "[open, io: {count: 40, depth: 8, wait: false}]"}) {
     for (Step step : step_kinds()) {
-      if (auto* inject = std::get_if<Inject>(&step.action)) inject->fault = faults::parse_fault("at=alloc,fail=ENOMEM");
+      if (auto* inject = std::get_if<Inject>(&step.action))
+        inject->fault = faults::parse_fault("at=alloc,fail=ENOMEM");
       Scenario scenario = parse_scenario(std::string("lenient: true\nsteps: ") + before, "test.yaml");
       scenario.steps.push_back({Parallel{{{step, step}, {step}, {{Close{}}}}}});
       scenario.steps.push_back({Converge{}});
@@ -80,7 +85,8 @@ int peak_objects(const RunResult& result) {
   for (const TraceLine& line : result.trace) {
     const std::string call = line.text.substr(0, line.text.find(' '));
     const auto has = [&](const char* word) { return call.find(word) != std::string::npos; };
-    if (has("_create_") || has("_alloc_") || has("_reg_mr") || call == "CONNECT_REQUEST") peak = std::max(peak, ++alive);
+    if (has("_create_") || has("_alloc_") || has("_reg_mr") || call == "CONNECT_REQUEST")
+      peak = std::max(peak, ++alive);
     if (has("_destroy_") || has("_dealloc_") || has("_dereg_")) --alive;
   }
   EXPECT_EQ(alive, 0);

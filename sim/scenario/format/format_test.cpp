@@ -42,11 +42,12 @@ TEST(Version1, KeepsItsSettings) {
   EXPECT_EQ(scenario.description, "Two lines,\nand a \"quote\": #1");
   EXPECT_EQ(scenario.seed, UINT64_MAX);
   EXPECT_EQ(scenario.server, (ServerSettings{Implementation::user, 16, 32768, true, 250ms, 3, 1500ms}));
-  EXPECT_EQ(scenario.client,
-            (ClientSettings{Implementation::user, 3, 2, true, 2, 1, true, Policy::min_latency, 3s, 0s, 7, 1s, 4}));
+  EXPECT_EQ(scenario.client, (ClientSettings{Implementation::user, 3, 2, true, 2, 1, true,
+                                             Policy::min_latency, 3s, 0s, 7, 1s, 4}));
   EXPECT_EQ(network_shape(scenario).links, 2);
   ASSERT_EQ(scenario.faults.size(), 7U);
-  EXPECT_EQ(scenario.faults[2], faults::parse_fault("at=ibv_create_cq,hold.until=ibv_dealloc_pd,hold.limit=1s"));
+  EXPECT_EQ(scenario.faults[2],
+            faults::parse_fault("at=ibv_create_cq,hold.until=ibv_dealloc_pd,hold.limit=1s"));
   EXPECT_EQ(why_skipped(scenario, "sim", "siw"), "none, either");
   EXPECT_EQ(why_skipped(scenario, "siw", ""), "no reason");
   EXPECT_THAT(why_skipped(scenario, "rxe", "").value_or(""), HasSubstr("as hardware does"));
@@ -57,9 +58,10 @@ TEST(Version1, KeepsItsDefaults) {
   const Scenario scenario = parsed("steps: [io]");
   EXPECT_EQ(scenario.name, "f");
   EXPECT_EQ(scenario.server, (ServerSettings{Implementation::user, 4, 8192, false, 2s, 5, 30s}));
-  EXPECT_EQ(scenario.client,
-            (ClientSettings{Implementation::user, 1, 0, false, 1, 0, false, Policy::min_inflight, 10s, 100ms, -1, 2s, 5}));
-  EXPECT_EQ(scenario.steps, (Steps{{Io{1, 512, 1, Io::Mix::both, 1, false, Io::Via::io, true, Io::Errors::none}}}));
+  EXPECT_EQ(scenario.client, (ClientSettings{Implementation::user, 1, 0, false, 1, 0, false,
+                                             Policy::min_inflight, 10s, 100ms, -1, 2s, 5}));
+  EXPECT_EQ(scenario.steps,
+            (Steps{{Io{1, 512, 1, Io::Mix::both, 1, false, Io::Via::io, true, Io::Errors::none}}}));
 }
 
 TEST(Version1, KeepsItsSteps) {
@@ -92,15 +94,26 @@ TEST(Version1, KeepsItsSteps) {
       {StartServer{}},
       {StartServer{shallow, EADDRINUSE}},
       {Application{1ms, EIO, EPERM}},
-      {ScriptedPeer{Side::client, 1, {{omit, Message::connect, 2}, {set, Message::write, 1, Field::chunk, 9}},
+      {ScriptedPeer{Side::client,
+                    1,
+                    {{omit, Message::connect, 2}, {set, Message::write, 1, Field::chunk, 9}},
                     ScriptedPeer::Outcome::dropped}},
       {ScriptedPeer{Side::server, 0, {{repeat, Message::response}, {late, Message::heartbeat_ack}}}},
       {Sleep{2ms}},
       {Inject{faults::parse_fault("at=alloc,fail=ENOMEM")}},
-      {Expect{Side::client, 2, Expect::State::disconnected,
-              {{reads, {1, 1}}, {writes, {2}}, {inflight, {0, 3}}, {failovers, {4, 4}}, {reconnects, {5, 5}},
-               {failed_reconnects, {6, 6}}, {link_ups, {7, 7}}, {link_downs, {8, 8}}},
-              ENODEV, 9s}},
+      {Expect{Side::client,
+              2,
+              Expect::State::disconnected,
+              {{reads, {1, 1}},
+               {writes, {2}},
+               {inflight, {0, 3}},
+               {failovers, {4, 4}},
+               {reconnects, {5, 5}},
+               {failed_reconnects, {6, 6}},
+               {link_ups, {7, 7}},
+               {link_downs, {8, 8}}},
+              ENODEV,
+              9s}},
       {Converge{}},
       {Parallel{{{{Close{}}}, {{Open{}}, {Close{}}}, {}}}},
       {Repeat{2, {{Close{}}}}},
@@ -108,7 +121,8 @@ TEST(Version1, KeepsItsSteps) {
   ASSERT_EQ(scenario.steps.size(), expected.size());
   std::set<std::string_view> names{"close"};
   for (std::size_t at = 0; at < expected.size(); ++at) {
-    EXPECT_TRUE(scenario.steps[at] == expected[at]) << to_yaml(scenario.steps[at]) << " is not " << to_yaml(expected[at]);
+    EXPECT_TRUE(scenario.steps[at] == expected[at])
+        << to_yaml(scenario.steps[at]) << " is not " << to_yaml(expected[at]);
     names.insert(name(expected[at]));
   }
   EXPECT_EQ(names.size(), step_kinds().size());
@@ -117,8 +131,8 @@ TEST(Version1, KeepsItsSteps) {
 TEST(Version1, KeepsItsFindings) {
   const Scenario scenario = frozen("finding.yaml");
   EXPECT_TRUE(scenario.lenient);
-  EXPECT_EQ(scenario.replay, (Replay{"0123abcd", "some-defect", "pct", 0xfedcba9876543210, "use-after-destroy",
-                                     "rdma_create_qp used pd#1", "1 2 3"}));
+  EXPECT_EQ(scenario.replay, (Replay{"0123abcd", "some-defect", "pct", 0xfedcba9876543210,
+                                     "use-after-destroy", "rdma_create_qp used pd#1", "1 2 3"}));
 }
 
 TEST(Saving, GivesBackEveryFile) {
@@ -135,14 +149,17 @@ TEST(Saving, GivesBackEveryFile) {
 }
 
 TEST(Saving, LeavesOutDefaults) {
-  const Scenario scenario{.name = "n", .client = {.paths = 2}, .steps = {{Open{}}, {Io{.count = 3}}, {StartServer{ServerSettings{}}}}};
+  const Scenario scenario{.name = "n",
+                          .client = {.paths = 2},
+                          .steps = {{Open{}}, {Io{.count = 3}}, {StartServer{ServerSettings{}}}}};
   EXPECT_EQ(to_yaml(scenario),
             "version: 1\nname: n\nclient: {paths: 2}\nsteps:\n  - open\n  - io: {count: 3}\n"
             "  - start_server: {queue_depth: 4}\n");
 }
 
 TEST(Saving, KeepsAwkwardText) {
-  for (const char* text : {"null", "~", " a", "a: b", "- a", "#", "a\tb\r\n", "\x01", "\\", "caf\xC3\xA9\xC2\xA0", "[", "*a"}) {
+  for (const char* text :
+       {"null", "~", " a", "a: b", "- a", "#", "a\tb\r\n", "\x01", "\\", "caf\xC3\xA9\xC2\xA0", "[", "*a"}) {
     const Scenario scenario{.name = text, .steps = {{Open{}}}};
     EXPECT_EQ(parsed(to_yaml(scenario)).name, text);
   }
@@ -201,7 +218,8 @@ TEST(Input, IsRefusedWithItsPlaceAndTheLikelyFix) {
       {"steps: &a [*a]\n", "1:12", "inside its anchor"},
   };
   for (const Case& entry : cases) {
-    EXPECT_THAT(refusal(entry.text), testing::AllOf(StartsWith(std::string("f.yaml:") + entry.place + ": "), HasSubstr(entry.fix)))
+    EXPECT_THAT(refusal(entry.text),
+                testing::AllOf(StartsWith(std::string("f.yaml:") + entry.place + ": "), HasSubstr(entry.fix)))
         << entry.text;
   }
 }
@@ -209,8 +227,9 @@ TEST(Input, IsRefusedWithItsPlaceAndTheLikelyFix) {
 TEST(Input, HasLimits) {
   EXPECT_THAT(refusal(times(1 << 20, "#") + "\n"), HasSubstr("larger than 1 MiB"));
   EXPECT_THAT(refusal("steps: " + times(40, "[") + times(40, "]")), HasSubstr("more than 32 deep"));
-  EXPECT_THAT(refusal("steps: [" + times(2, "repeat: {times: 1, steps: [" + times(6000, "open,") + "]},") + "]"),
-              HasSubstr("more than 10000 steps"));
+  EXPECT_THAT(
+      refusal("steps: [" + times(2, "repeat: {times: 1, steps: [" + times(6000, "open,") + "]},") + "]"),
+      HasSubstr("more than 10000 steps"));
   std::string bomb = "a0: &a0 [x, x, x, x, x, x, x, x]\n";
   for (int level = 1; level < 12; ++level) {
     bomb += "a" + std::to_string(level) + ": &a" + std::to_string(level) + " [" +
@@ -232,7 +251,8 @@ TEST(Schema, KnowsEachKeyOfAFault) {
   const std::string schema = json_schema();
   for (const faults::Fault& fault : frozen("every-key.yaml").faults) {
     for (const auto& [key, value] : faults::to_fields(fault)) {
-      EXPECT_THAT(schema.substr(schema.find(R"("fault": {)")), HasSubstr('"' + key.substr(key.find('.') + 1) + "\": {"));
+      EXPECT_THAT(schema.substr(schema.find(R"("fault": {)")),
+                  HasSubstr('"' + key.substr(key.find('.') + 1) + "\": {"));
     }
   }
 }

@@ -213,11 +213,12 @@ Codec argument(Expect& action, Context& context) {
   return checked(record(action, {}, bind), [&] {
     if (context.scenario.lenient) return;
     for (const auto& [counter, count] : action.counters) {
-      if (action.side != Side::server || counter < Expect::Counter::failovers || counter >= Expect::Counter::link_ups) continue;
+      if (action.side != Side::server || counter < Expect::Counter::failovers ||
+          counter >= Expect::Counter::link_ups)
+        continue;
       throw BadInput(fmt::format("only the client counts {}; remove 'side: server'", name(counter)));
     }
-    if (action.state || !action.counters.empty() || action.last_error != 0)
-      return;
+    if (action.state || !action.counters.empty() || action.last_error != 0) return;
     throw BadInput("this expects nothing; add a state, a counter or last_error");
   });
 }

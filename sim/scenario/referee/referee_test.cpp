@@ -229,7 +229,9 @@ class StillClient final : public ClientDriver {
   int control(PathControl::Verb /*verb*/, int /*path*/) override { return 0; }
   void set_policy(Policy /*policy*/) override {}
   std::vector<PathView> paths() override { return {{.inflight = inflight}}; }
-  std::unique_ptr<Channel> channel(const Io& /*io*/, std::span<std::byte> /*memory*/) override { return nullptr; }
+  std::unique_ptr<Channel> channel(const Io& /*io*/, std::span<std::byte> /*memory*/) override {
+    return nullptr;
+  }
   std::size_t missing_permits() override { return missing; }
   std::uint64_t inflight = 0;
   std::size_t missing = 0;
