@@ -1,0 +1,20 @@
+# Run by ci/bench, and never installed.
+find_package(benchmark QUIET)
+if(NOT benchmark_FOUND)
+  return()
+endif()
+
+add_executable(bench-micro micro.cpp)
+target_link_libraries(bench-micro PRIVATE verbstorm_run benchmark::benchmark)
+verbstorm_link_pipeline(bench-micro)
+
+add_executable(bench main.cpp device_rows.cpp rows.cpp simulator_rows.cpp table.cpp json.cpp)
+target_link_libraries(bench PRIVATE blk_rig verbstorm_cli nlohmann_json::nlohmann_json)
+add_dependencies(bench bench-micro rtrs-blk verbstorm)
+
+foreach(program bench bench-micro)
+  verbstorm_defaults(${program})
+  set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec)
+endforeach()
+
+verbstorm_tests(bench_test SOURCES table_test.cpp table.cpp)

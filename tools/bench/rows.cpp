@@ -1,0 +1,57 @@
+#include "tools/bench/rows.hpp"
+
+namespace verbstorm::bench {
+
+std::vector<Row> all_rows() {
+  using enum Target::Of;
+  using enum Target::Bound;
+  std::vector<Row> rows{
+      {"sim/open-io-close", "runs/s", "the same scenario on rxe", Target{ratio, at_least, 300}},
+      {"sim/per-core", "runs/s", "the same scenario on rxe", Target{figure, at_least, 3000}},
+      {"fuzz/one-job", "runs/s", "itself", Target{figure, at_least, 1000}},
+      {"fuzz/two-jobs", "runs/s", "one job", Target{ratio, at_least, 1.8}},
+      {"switch/point", "ns", "a bare Boost.Context switch", Target{ratio, at_most, 8}},
+  };
+  for (const auto& [group, share] : {std::pair<std::string, double>{"serve-off", 1}, {"serve-on", 0.7}}) {
+    for (const char* load : {"write-4k", "read-4k", "write-64k", "read-64k"}) {
+      rows.push_back(
+          {group + "/" + load, "requests/s", "the kernel's server", Target{ratio, at_least, share}});
+    }
+    rows.push_back({group + "/depth-1", "1/latency", "the kernel's server", Target{ratio, at_least, share}});
+  }
+  rows.insert(
+      rows.end(),
+      {
+          {"pair/write-4k-off", "requests/s", "ib_write_bw", Target{ratio, at_least, 0.8}},
+          {"pair/write-4k-on", "requests/s", "ib_write_bw"},
+          {"exec/ib_write_bw", "messages/s", "ib_write_bw alone", Target{ratio, at_least, 0.9}},
+          {"boot/vm-true", "s", "a cold boot", Target{figure, at_most, 3}},
+          // A scenario has at most eight paths, so the bound is scaled down with them.
+          {"scale/paths-time", "ms", "1 path against 8", Target{ratio, at_most, 9.6}},
+          {"scale/paths-memory", "KiB", "1 path against 8", Target{ratio, at_most, 9.6}},
+          {"scale/requests-time", "ms", "500 requests against 5,000", Target{ratio, at_most, 12}},
+          {"scale/requests-memory", "KiB", "500 requests against 5,000", Target{ratio, at_most, 12}},
+          {"scale/time-time", "ms", "600 virtual seconds against 6,000", Target{ratio, at_most, 12}},
+          {"scale/time-memory", "KiB", "600 virtual seconds against 6,000", Target{ratio, at_most, 12}},
+          {"memory/worker", "MiB", "a tenth of the runs", Target{figure, at_most, 200}},
+      });
+  return rows;
+}
+
+const std::vector<Group>& all_groups() {
+  static const std::vector<Group> groups{
+      {"sim", false, measure_simulation},
+      {"fuzz", false, measure_fuzzing},
+      {"switch", false, measure_switch},
+      {"serve-off", true, [](const Plan& plan) { measure_serving(plan, false); }},
+      {"serve-on", true, [](const Plan& plan) { measure_serving(plan, true); }},
+      {"pair", true, measure_pair},
+      {"exec", true, measure_exec},
+      {"boot", false, measure_boot},
+      {"scale", false, measure_scaling},
+      {"memory", false, measure_worker_memory},
+  };
+  return groups;
+}
+
+}  // namespace verbstorm::bench
