@@ -2,3 +2,14 @@ add_subdirectory(shared)
 add_subdirectory(preload)
 add_subdirectory(stock)
 verbstorm_library(verbstorm_exec LINK verbstorm_exec_shared verbstorm_host yaml-cpp)
+
+verbstorm_tests(exec_test LINK verbstorm_exec)
+# Other people's programs are not built with a sanitizer, and are slow with its runtime forced on them.
+if(BUILD_TESTING AND NOT VERBSTORM_SANITIZER)
+  add_subdirectory(programs)
+  foreach(case dlopen epoll sync_id extended_api crash asan fork refusals scripts hang suppressions sweep
+               rping_race)
+    verbstorm_guest_test(NAME exec.${case} LABELS rxe exec TIMEOUT 900
+                         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/exec_test.sh ${PROJECT_BINARY_DIR} ${case})
+  endforeach()
+endif()

@@ -1,1 +1,2 @@
 verbstorm_library(verbstorm_faults LINK verbstorm_checks)
+verbstorm_tests(faults_test LINK verbstorm_faults)

@@ -114,11 +114,11 @@ struct Printer {
     add_status(become.status);
   }
   void operator()(const BecomeStatus& become) const { add("become", name(become.status)); }
-  void operator()(const Delay& delay) const { add("delay", compact(delay.time)); }
-  void operator()(const DelayAfter& delay) const { add("delay_after", compact(delay.time)); }
+  void operator()(const Delay& delay) const { add("delay", format_duration(delay.time)); }
+  void operator()(const DelayAfter& delay) const { add("delay_after", format_duration(delay.time)); }
   void operator()(const Hold& hold) const {
     add("hold.until", name(hold.until));
-    if (hold.limit != Hold{}.limit) add("hold.limit", compact(hold.limit));
+    if (hold.limit != Hold{}.limit) add("hold.limit", format_duration(hold.limit));
   }
   void operator()(const Drop& /*drop*/) const { add("drop", "true"); }
   void operator()(const RaiseQpError& /*raise*/) const { add("raise", qp_error_name); }
@@ -126,13 +126,6 @@ struct Printer {
   void operator()(const RaiseEvent& raise) const {
     add("raise", name(raise.event));
     add_status(raise.status);
-  }
-
-  // Without a space, so that it needs no quotes in a shell.
-  static std::string compact(Duration time) {
-    std::string text = format_duration(time);
-    std::erase(text, ' ');
-    return text;
   }
 };
 

@@ -6,3 +6,15 @@ function(verbstorm_link_pipeline target)
   target_link_options(${target} PRIVATE LINKER:--undefined=ibv_open_device
                       "LINKER:--dynamic-list=${PROJECT_SOURCE_DIR}/sim/interpose/exports.list")
 endfunction()
+
+verbstorm_tests(interpose_test LINK verbstorm_fabric -Wl,--no-as-needed PkgConfig::rdma)
+if(BUILD_TESTING)
+  verbstorm_link_pipeline(interpose_test)
+  foreach(device rxe siw)
+    verbstorm_guest_test(NAME interpose.${device} LABELS ${device} ENVIRONMENT VERBSTORM_TEST_DEVICE=${device}
+                         COMMAND interpose_test)
+  endforeach()
+  add_test(NAME interpose.rtrs-imports
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/imports_test.sh $<TARGET_FILE:verbstorm> $<TARGET_FILE:rtrs>)
+  set_tests_properties(interpose.rtrs-imports PROPERTIES LABELS unit)
+endif()

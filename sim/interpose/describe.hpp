@@ -17,7 +17,7 @@ TraceLine describe_point(faults::Point point, ObjectRef object);
 TraceLine describe_event(const rdma_cm_event& event, checks::Checker& checker);
 TraceLine describe_event(const ibv_async_event& event, ObjectRef object);
 TraceLine describe_completion(const ibv_wc& completion, ObjectRef qp, ObjectRef cq);
-std::string describe_action(const faults::Action& action);  // "held for 3 s"
+std::string describe_action(const faults::Action& action);  // "held for 3s"
 
 // A fault's point and the sort of its action, such as "ESTABLISHED become REJECTED", without allocating.
 class CoverageName {

@@ -62,9 +62,9 @@ std::shared_ptr<Gate> Injector::hold_back(faults::ArmedFault& strike, const Vict
   auto gate = std::make_shared<Gate>();
   if (const auto* hold = std::get_if<faults::Hold>(&strike.fault.action)) gate->until = hold->until;
   gate->opened = std::move(opened);
+  environment.begin_injected_delay();
   gate->timer = environment.call_at(environment.now() + longest_wait(strike.fault.action),
                                     [this, closed = gate.get()] { open(*closed); });
-  environment.begin_injected_delay();
   closed_.push_back(gate);
   return gate;
 }

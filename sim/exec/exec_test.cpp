@@ -1,0 +1,92 @@
+#include <gmock/gmock.h>
+#include <gtest/gtest.h>
+
+#include "sim/exec/fault_list.hpp"
+#include "sim/exec/shared/board.hpp"
+#include "sim/exec/timing_faults.hpp"
+
+namespace verbstorm::exec {
+namespace {
+
+using faults::Fault;
+using faults::Point;
+using testing::HasSubstr;
+using testing::ThrowsMessage;
+
+TEST(ExecFaults, AFileMayBeYamlOrOneFaultOnEachLine) {
+  const std::vector expected{parse_program_fault("at=ibv_create_cq,hold=ibv_dealloc_pd,limit=1s"),
+                             parse_program_fault("at=ESTABLISHED,drop=true")};
+  const std::string list = "- {at: ibv_create_cq, hold: {until: ibv_dealloc_pd, limit: 1s}}\n- at=ESTABLISHED,drop\n";
+  EXPECT_EQ(parse_fault_list(list, "f"), expected);
+  EXPECT_EQ(parse_fault_list("version: 1\nfaults:\n" + list, "f"), expected);
+  EXPECT_EQ(parse_fault_list("# Two.\n" + to_string(expected[0]) + "\r\n\n" + to_string(expected[1]), "f"), expected);
+}
+
+TEST(ExecFaults, AMistakeIsPlaced) {
+  const std::pair<const char*, const char*> mistakes[] = {
+      {"- {at: ibv_create_cq,\n   side: client, fail: ENOMEM}", "f:2:4: an unmodified program has no sides"},
+      {"at=ibv_create_cq,fail=ENOMEM\nat=alloc,fail=ENOMEM", "f:2: alloc is a point"},
+      {"steps: []", "f:1:1: unexpected \"steps\""},
+      {"- {at: [", "f:1:"},
+      {"# Nothing.\n", "f holds no faults"},
+  };
+  for (const auto& mistake : mistakes) {
+    EXPECT_THAT([&] { parse_fault_list(mistake.first, "f"); }, ThrowsMessage<BadInput>(HasSubstr(mistake.second)));
+  }
+}
+
+TEST(ExecFaults, AProcessIsSelectedByNameNumberOrArguments) {
+  Slot slot{.program = {"rping"}, .number = 2};
+  const std::string_view arguments("rping\0-c\0-a\0host", 16);
+  for (const char* selector : {"", "rping", "/usr/bin/rping", "rping[2]", "rping -c", "rping host -c"}) {
+    EXPECT_TRUE(selects(selector, slot, arguments)) << selector;
+  }
+  for (const char* selector : {"ping", "rping[1]", "rping -s", "rping hos"}) {
+    EXPECT_FALSE(selects(selector, slot, arguments)) << selector;
+  }
+}
+
+TEST(ExecSuppressions, MatchKindAndAnyFrame) {
+  Suppressions suppressions;
+  suppressions.add("leak: setup_*\n*:rping[2]\n", "f");
+  std::vector<Finding> findings = {
+      {.kind = "leak", .message = "hidden", .stacks = {{"made at", {{"inner"}, {"setup_buffers"}}}}},
+      {.kind = "crash", .message = "kept", .stacks = {{"at", {{"setup_buffers"}}}}, .process = "rping2"},
+      {.kind = "crash", .message = "hidden", .process = "rping[2]"}};
+  suppressions.apply(findings);
+  ASSERT_EQ(findings.size(), 1U);
+  EXPECT_EQ(findings[0].message, "kept");
+  EXPECT_THAT([&] { suppressions.add("\nsetup_buffers", "g"); }, ThrowsMessage<BadInput>(HasSubstr("g:2")));
+}
+
+TEST(ExecFuzz, DrawsOnlyDelaysAndLeavesAServersStartAlone) {
+  const std::vector<Process> processes = {{"server[1]", 0,
+                                           {{Point::call(Op::rdma_bind_addr), {}, 1, 1},
+                                            {Point::call(Op::rdma_listen), {}, 1, 1},
+                                            {Point::call(Op::rdma_get_cm_event), {}, 1, 2},
+                                            {Point::call(Op::rdma_destroy_id), {}, 1, 1}}}};
+  Random random(1);
+  Random same(1);
+  for (int run = 0; run < 100; ++run) {
+    const auto faults = draw_timing_faults(processes, random);
+    EXPECT_EQ(faults, draw_timing_faults(processes, same));
+    EXPECT_FALSE(faults.empty());
+    for (const Fault& fault : faults) {
+      EXPECT_TRUE(faults::only_delays(fault.action));
+      EXPECT_THAT(to_string(fault), testing::ContainsRegex("^at=rdma_(get_cm_event|destroy_id),process=server"));
+    }
+  }
+}
+
+TEST(ExecFuzz, ShrinksToTheFaultsThatMatter) {
+  std::vector<Fault> faults;
+  for (std::uint32_t nth = 1; nth <= 9; ++nth) faults.push_back({.nth = {nth, nth}});
+  const std::vector needed{faults[2], faults[7]};
+  const auto fails = [&](const std::vector<Fault>& some) {
+    return std::ranges::all_of(needed, [&](const Fault& each) { return std::ranges::count(some, each) == 1; });
+  };
+  EXPECT_EQ(shrink(faults, fails), needed);
+}
+
+}  // namespace
+}  // namespace verbstorm::exec

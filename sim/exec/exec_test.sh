@@ -1,0 +1,143 @@
+#!/bin/bash
+# exec_test.sh BUILD_FOLDER CASE...: tests `verbstorm exec` on real devices, from inside the guest.
+set -euo pipefail
+
+PATH=$1/bin:$1/tests/planted:$PATH
+rxe=$VERBSTORM_RXE_ADDR
+cd "$(mktemp -d)"
+
+fail() {
+  cat log
+  echo "FAILED: $*"
+  exit 1
+}
+
+# exits STATUS ARGUMENT...
+exits() {
+  local wanted=$1 status=0
+  shift
+  echo "verbstorm exec $*"
+  verbstorm exec --json result.json "$@" >log 2>&1 || status=$?
+  ((status == wanted)) || fail "exit status $status, not $wanted"
+}
+
+# The report wraps its lines.
+says() { tr -s '\n ' ' ' <log | grep -qE -- "$1" || fail "nothing matches: $1"; }
+json() { jq -e "$1" result.json >/dev/null || fail "not true of the result: $1"; }
+finds() { json "[.results[].findings[].kind] | index(\"$1\")"; }
+fired() { json ".results[0].faults_fired == $1"; }
+
+test_dlopen() {
+  exits 0 -- by-dlopen
+  says success
+  exits 0 --fault at=ibv_create_cq,fail=ENOMEM -- by-dlopen
+  fired 1
+  exits 1 --fault at=ibv_poll_cq,fail=EIO -- by-dlopen
+  finds double-destroy
+  says 'by_dlopen.c:[0-9]+'
+}
+
+test_epoll() {
+  exits 0 --fault at=ADDR_RESOLVED,delay=300ms -- by-epoll "$rxe"
+  says ROUTE_RESOLVED
+  json '.results[0] | .faults_fired == 1 and .backend == "rxe" and .device == "rxe0"'
+  exits 1 --timeout 0 --fault at=ROUTE_RESOLVED,become=ROUTE_ERROR -- by-epoll "$rxe"
+  finds hang
+  says '"thread 1" waits in rdma_destroy_id .* ROUTE_ERROR .* "thread 1" fetched'
+  says 'by_epoll.c:[0-9]+'
+}
+
+test_sync_id() {
+  exits 0 --fault at=ADDR_RESOLVED,become=ADDR_ERROR,status=EHOSTUNREACH -- by-sync-id "$rxe"
+  says 'resolving again after: No route to host'
+  json '.results[0] | .faults_fired == 1 and (.warnings | length) == 0'
+  exits 1 --fault at=ESTABLISHED,nth=1..,become=REJECTED -- by-sync-id "$rxe"
+  says 'connect: Connection refused'
+  finds use-after-destroy
+}
+
+test_extended_api() {
+  exits 0 --fault at=ibv_wr_complete,fail=ENOMEM -- by-extended-api "$rxe"
+  says 'posting again success: payload'
+  exits 1 --fault at=completion,become=RETRY_EXC_ERR -- by-extended-api "$rxe"
+  says 'retry counter exceeded'
+  finds destroy-order
+}
+
+test_crash() {
+  exits 1 --fault at=ibv_create_cq,fail=ENOMEM -- sh -c 'careless; true'
+  finds crash
+  says 'careless\[1\] followed a null pointer .*careless.c:[0-9]+'
+}
+
+test_asan() {
+  exits 1 --fault at=ibv_reg_mr,fail=ENOMEM -- careless-asan
+  finds memory-error
+  says 'heap-use-after-free'
+}
+
+test_fork() {
+  exits 1 -- careless fork
+  finds used-after-fork
+}
+
+test_refusals() {
+  exits 2 -- static
+  says 'linked statically'
+  exits 3 -- sh -c static
+  says 'no intercepted call'
+  json '.results[0].verdict == "error"'
+  exits 3 -- sh -c 'careless && env -u LD_PRELOAD careless linger'
+  says 'careless has an RDMA device open but cannot be intercepted'
+  exits 1 --fault at=rdma_connect,fail=ENOMEM -- careless
+  finds fault-never-fired
+}
+
+test_scripts() {
+  local script="by-dlopen && by-dlopen second && echo both worked"
+  exits 0 --fault 'at=ibv_alloc_pd,process=by-dlopen[2],fail=ENOMEM' -- sh -c "$script"
+  says 'success pd != NULL'
+  echo 'faults: [{at: ibv_alloc_pd, process: by-dlopen second, fail: ENOMEM}]' >faults.yaml
+  exits 0 --faults faults.yaml -- sh -c "$script"
+  says 'success pd != NULL'
+  exits 1 -- sh -c 'by-dlopen; exit 5'
+  finds exit-status
+  # shellcheck disable=SC2016
+  exits 0 -- sh -c 'careless linger & echo $! >pid; by-dlopen'
+  ! kill -0 "$(cat pid)" 2>/dev/null || fail "a process was left running"
+}
+
+test_hang() {
+  exits 1 --timeout 3s --fault at=ADDR_RESOLVED,drop=true -- by-epoll "$rxe"
+  finds hang
+  says 'by_epoll.c:[0-9]+'
+}
+
+test_suppressions() {
+  printf '# Known.\ndouble-destroy:by_dlopen.c\nleak:nothing*here\n' >known
+  exits 0 --suppressions known --fault at=ibv_poll_cq,fail=EIO -- by-dlopen
+  says 'known:2 suppressed 1 finding.*known:3 matched nothing'
+}
+
+test_sweep() {
+  exits 1 --sweep -- by-dlopen
+  json '[.results[] | [.faults_fired, .verdict]] == [[0, "pass"], [1, "pass"], [1, "pass"], [1, "pass"], [1, "pass"], [1, "fail"]]'
+  says "--fault 'at=ibv_poll_cq,process=by-dlopen\[1\],fail=EIO' -- by-dlopen"
+}
+
+# rping 44's event thread can come back to a channel that the main thread has destroyed.
+test_rping_race() {
+  cat >rping.sh <<-EOF_SCRIPT
+	rping -s -a $rxe -C 1 &
+	until rdma resource show cm_id | grep -q LISTEN; do sleep 0.1; done
+	rping -c -a $rxe -C 1 && wait \$!
+	EOF_SCRIPT
+  exits 1 --fuzz -- sh rping.sh
+  says 'not fully deterministic'
+  says 'rdma_get_cm_event used channel#1'
+  finds use-after-destroy
+  json '.results[-1].rerun | [scan("--fault")] | length <= 2'
+  cat log
+}
+
+for case in "${@:2}"; do "test_$case"; done

@@ -1,0 +1,20 @@
+# Programs that know nothing of the bench. Each works, until a fault leads it into a mistake made on purpose.
+function(planted_program name source)
+  add_executable(planted-${name} ${source})
+  set_target_properties(planted-${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/planted
+                        OUTPUT_NAME ${name})
+  target_compile_definitions(planted-${name} PRIVATE _GNU_SOURCE)
+  target_compile_options(planted-${name} PRIVATE -O0)
+  target_link_libraries(planted-${name} PRIVATE ${ARGN})
+  add_dependencies(planted planted-${name})
+endfunction()
+
+add_custom_target(planted)
+planted_program(by-dlopen by_dlopen.c)
+planted_program(by-epoll by_epoll.c PkgConfig::rdma)
+planted_program(by-sync-id by_sync_id.c PkgConfig::rdma Threads::Threads)
+planted_program(by-extended-api by_extended_api.c PkgConfig::rdma)
+planted_program(careless careless.c PkgConfig::rdma)
+planted_program(careless-asan careless.c PkgConfig::rdma -fsanitize=address)
+target_compile_options(planted-careless-asan PRIVATE -fsanitize=address)
+planted_program(static static.c -static)
