@@ -14,6 +14,7 @@
 #include <memory>
 #include <mutex>
 
+#include "sim/core/file_frames.hpp"
 #include "sim/core/stack.hpp"
 
 namespace verbstorm {
@@ -177,6 +178,24 @@ class Symboliser {
   std::map<Dwarf_Addr, std::vector<Frame>> cache_;
 };
 
+int find_no_debuginfo(Dwfl_Module* /*module*/, void** /*user*/, const char* /*name*/, Dwarf_Addr /*base*/,
+                      const char* /*file*/, const char* /*link*/, GElf_Word /*crc*/, char** /*found*/) {
+  return -1;
+}
+
+// At the addresses that the file itself gives. Null if it cannot be read.
+Dwfl_Module* open_module(const std::string& path) {
+  static constexpr Dwfl_Callbacks whole{.find_debuginfo = find_local_debuginfo};
+  static constexpr Dwfl_Callbacks names_only{.find_debuginfo = find_no_debuginfo};
+  // The C library's lines are in every stack, of use in none, and take a second to unpack.
+  Dwfl* session =
+      dwfl_begin(fs::path(path).filename().string().starts_with("libc.so") ? &names_only : &whole);
+  Dwfl_Module* module = dwfl_report_elf(session, path.c_str(), path.c_str(), -1, 0, true);
+  dwfl_report_end(session, nullptr, nullptr);
+  if (module == nullptr) dwfl_end(session);
+  return module;
+}
+
 struct Job {
   const RawStack& stack;
   std::vector<Frame> frames;
@@ -190,6 +209,18 @@ void* run_job(void* argument) {
 }
 
 }  // namespace
+
+std::vector<Frame> symbolise_from_files(const std::vector<Frame>& bare) {
+  static auto& modules = *new std::map<std::string, Dwfl_Module*>;  // Kept open for the next stack.
+  std::vector<Frame> all;
+  for (const Frame& frame : bare) {
+    const auto [known, added] = modules.try_emplace(frame.module);
+    if (added && !frame.module.empty()) known->second = open_module(frame.module);
+    const auto more = known->second != nullptr ? resolve(known->second, frame.offset) : std::vector{frame};
+    all.insert(all.end(), more.begin(), more.end());
+  }
+  return all;
+}
 
 // libdw takes hundreds of KiB of stack, which a fiber or a signal handler lacks, so it gets a thread.
 std::vector<Frame> symbolise(const RawStack& stack) {

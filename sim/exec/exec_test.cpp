@@ -16,10 +16,12 @@ using testing::ThrowsMessage;
 TEST(ExecFaults, AFileMayBeYamlOrOneFaultOnEachLine) {
   const std::vector expected{parse_program_fault("at=ibv_create_cq,hold=ibv_dealloc_pd,limit=1s"),
                              parse_program_fault("at=ESTABLISHED,drop=true")};
-  const std::string list = "- {at: ibv_create_cq, hold: {until: ibv_dealloc_pd, limit: 1s}}\n- at=ESTABLISHED,drop\n";
+  const std::string list =
+      "- {at: ibv_create_cq, hold: {until: ibv_dealloc_pd, limit: 1s}}\n- at=ESTABLISHED,drop\n";
   EXPECT_EQ(parse_fault_list(list, "f"), expected);
   EXPECT_EQ(parse_fault_list("version: 1\nfaults:\n" + list, "f"), expected);
-  EXPECT_EQ(parse_fault_list("# Two.\n" + to_string(expected[0]) + "\r\n\n" + to_string(expected[1]), "f"), expected);
+  EXPECT_EQ(parse_fault_list("# Two.\n" + to_string(expected[0]) + "\r\n\n" + to_string(expected[1]), "f"),
+            expected);
 }
 
 TEST(ExecFaults, AMistakeIsPlaced) {
@@ -31,7 +33,8 @@ TEST(ExecFaults, AMistakeIsPlaced) {
       {"# Nothing.\n", "f holds no faults"},
   };
   for (const auto& mistake : mistakes) {
-    EXPECT_THAT([&] { parse_fault_list(mistake.first, "f"); }, ThrowsMessage<BadInput>(HasSubstr(mistake.second)));
+    EXPECT_THAT([&] { parse_fault_list(mistake.first, "f"); },
+                ThrowsMessage<BadInput>(HasSubstr(mistake.second)));
   }
 }
 
@@ -60,7 +63,8 @@ TEST(ExecSuppressions, MatchKindAndAnyFrame) {
 }
 
 TEST(ExecFuzz, DrawsOnlyDelaysAndLeavesAServersStartAlone) {
-  const std::vector<Process> processes = {{"server[1]", 0,
+  const std::vector<Process> processes = {{"server[1]",
+                                           0,
                                            {{Point::call(Op::rdma_bind_addr), {}, 1, 1},
                                             {Point::call(Op::rdma_listen), {}, 1, 1},
                                             {Point::call(Op::rdma_get_cm_event), {}, 1, 2},
@@ -73,7 +77,8 @@ TEST(ExecFuzz, DrawsOnlyDelaysAndLeavesAServersStartAlone) {
     EXPECT_FALSE(faults.empty());
     for (const Fault& fault : faults) {
       EXPECT_TRUE(faults::only_delays(fault.action));
-      EXPECT_THAT(to_string(fault), testing::ContainsRegex("^at=rdma_(get_cm_event|destroy_id),process=server"));
+      EXPECT_THAT(to_string(fault),
+                  testing::ContainsRegex("^at=rdma_(get_cm_event|destroy_id),process=server"));
     }
   }
 }
@@ -83,7 +88,8 @@ TEST(ExecFuzz, ShrinksToTheFaultsThatMatter) {
   for (std::uint32_t nth = 1; nth <= 9; ++nth) faults.push_back({.nth = {nth, nth}});
   const std::vector needed{faults[2], faults[7]};
   const auto fails = [&](const std::vector<Fault>& some) {
-    return std::ranges::all_of(needed, [&](const Fault& each) { return std::ranges::count(some, each) == 1; });
+    return std::ranges::all_of(needed,
+                               [&](const Fault& each) { return std::ranges::count(some, each) == 1; });
   };
   EXPECT_EQ(shrink(faults, fails), needed);
 }

@@ -14,7 +14,7 @@ using How = Ending::How;
 
 constexpr Duration tick = 100ms;
 constexpr Duration between_searches = 500ms;
-// Reading debug information is slow on an emulated machine.
+// For a process that is exiting, has crashed or is asked why it hangs, on a machine that may be overloaded.
 constexpr Duration time_to_report = 30s;
 
 class Supervisor {

@@ -9,6 +9,7 @@
 #include <fstream>
 #include <set>
 
+#include "sim/core/file_frames.hpp"
 #include "sim/core/file_journal.hpp"
 #include "sim/core/files.hpp"
 #include "sim/core/units.hpp"
@@ -93,6 +94,7 @@ class Collector {
     }
     for (Finding& finding : journal.findings) {
       finding.process = process.name;
+      for (TitledStack& stack : finding.stacks) stack.frames = symbolise_from_files(stack.frames);
       if (finding.kind == "hang") weigh_hang(finding, slot);
       outcome_.result.findings.push_back(std::move(finding));
     }

@@ -10,14 +10,17 @@ namespace {
 using namespace std::chrono_literals;
 
 TEST(Fault, ReadsEveryKey) {
-  const Fault expected{Point::call(Op::ibv_post_send), Side::server, 1, "rping[2]", {2, Range::endless}, Fail{ENOMEM, 3}};
-  EXPECT_EQ(parse_fault("at=ibv_post_send, side=server,path=1,process=rping[2],nth=2..,fail=ENOMEM,posted=3"), expected);
+  const Fault expected{
+      Point::call(Op::ibv_post_send), Side::server, 1, "rping[2]", {2, Range::endless}, Fail{ENOMEM, 3}};
+  EXPECT_EQ(parse_fault("at=ibv_post_send, side=server,path=1,process=rping[2],nth=2..,fail=ENOMEM,posted=3"),
+            expected);
 }
 
 TEST(Fault, NamesGoInAnyCaseWithOrWithoutTheirPrefix) {
   EXPECT_EQ(parse_fault("at=rdma_cm_event_Established,become=RDMA_CM_EVENT_REJECTED,status=8"),
             parse_fault("at=ESTABLISHED,become=rejected,status=8"));
-  EXPECT_EQ(parse_fault("at=Completion,become=IBV_WC_RETRY_EXC_ERR").action, Action(BecomeStatus{IBV_WC_RETRY_EXC_ERR}));
+  EXPECT_EQ(parse_fault("at=Completion,become=IBV_WC_RETRY_EXC_ERR").action,
+            Action(BecomeStatus{IBV_WC_RETRY_EXC_ERR}));
   EXPECT_EQ(parse_fault("at=ibv_reg_mr_iova2,fail=enomem").at, Point::call(Op::ibv_reg_mr));
 }
 
@@ -34,7 +37,8 @@ TEST(Fault, TheWholeCatalogueIsValidAndPrintsBack) {
   for (const Point point : all_points()) {
     std::vector<Action> actions = plausible_actions(point);
     actions.insert(actions.end(), {Delay{1500us}, DelayAfter{2s}, Hold{point, 1ms}, Hold{point}});
-    if (!event_replacements(point).empty()) actions.emplace_back(BecomeEvent{event_replacements(point)[0], -ENODEV});
+    if (!event_replacements(point).empty())
+      actions.emplace_back(BecomeEvent{event_replacements(point)[0], -ENODEV});
     for (const Action& action : actions) {
       const Fault fault{point, Side::client, 0, "server -p 1", {2, 4}, action};
       ASSERT_EQ(parse_fault(to_string(fault)), fault) << to_string(fault);
@@ -85,7 +89,8 @@ TEST(Fault, AMistakeNamesItsKeyAndTheFix) {
 
 TEST(Triggers, EachSweepFaultFiresAtTheVisitThatItWasMadeFrom) {
   const Point point = Point::alloc();
-  const std::vector<Label> labels = {{Side::server, 0}, {Side::server, -1}, {Side::client, 0}, {}, {Side::server, 0}, {Side::server, -1}};
+  const std::vector<Label> labels = {{Side::server, 0}, {Side::server, -1}, {Side::client, 0}, {},
+                                     {Side::server, 0}, {Side::server, -1}};
   Triggers clean(10);
   for (const Label label : labels) clean.visit(point, label, 1);
   const std::vector<Fault> faults = sweep_faults(clean.visits());
@@ -94,7 +99,8 @@ TEST(Triggers, EachSweepFaultFiresAtTheVisitThatItWasMadeFrom) {
     Triggers triggers(0);
     triggers.arm(faults[chosen]);
     for (std::size_t visit = 0; visit < labels.size(); ++visit) {
-      EXPECT_EQ(triggers.match(point, labels[visit], [](const Action&) { return true; }).size(), visit == chosen ? 1U : 0U);
+      EXPECT_EQ(triggers.match(point, labels[visit], [](const Action&) { return true; }).size(),
+                visit == chosen ? 1U : 0U);
     }
   }
 }

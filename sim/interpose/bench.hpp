@@ -20,7 +20,7 @@ class Unlocked {
 };
 
 // The real libraries call their own symbols, and each other's. This says where a thread stands.
-enum class Depth : std::uint8_t { program, inside_librdmacm, inside_libibverbs };
+enum class Depth : std::uint8_t { program, inside_librdmacm, inside_libibverbs, disconnecting_unseen };
 
 // Marks the thread as being inside a real library. A simulated provider never calls back, and its tasks
 // share a thread, so it is left alone.

@@ -14,9 +14,10 @@ using testing::Pair;
 TEST(Symbols, EveryOneIsExportedByTheProgramItself) {
   Dl_info self{};
   ASSERT_NE(dladdr(reinterpret_cast<void*>(&real_provider), &self), 0);
-#define VERBSTORM_EXPECT_OURS(function)                                        \
-  if (Dl_info found{}; dladdr(dlsym(RTLD_DEFAULT, #function), &found) == 0 || found.dli_fbase != self.dli_fbase) { \
-    ADD_FAILURE() << #function " is not intercepted";                          \
+#define VERBSTORM_EXPECT_OURS(function)                                                           \
+  if (Dl_info found{};                                                                            \
+      dladdr(dlsym(RTLD_DEFAULT, #function), &found) == 0 || found.dli_fbase != self.dli_fbase) { \
+    ADD_FAILURE() << #function " is not intercepted";                                             \
   }
   VERBSTORM_SYMBOLS(VERBSTORM_EXPECT_OURS)
 #undef VERBSTORM_EXPECT_OURS
@@ -31,7 +32,8 @@ TEST(Symbols, WithoutAPipelineTheRealLibrariesAnswer) {
 
 TEST_F(Calls, EachFailsInItsOwnConvention) {
   connect();
-  for (const char* at : {"ibv_alloc_pd", "ibv_reg_mr", "rdma_disconnect", "ibv_req_notify_cq", "ibv_poll_cq", "ibv_query_gid", "ibv_query_port"}) {
+  for (const char* at : {"ibv_alloc_pd", "ibv_reg_mr", "rdma_disconnect", "ibv_req_notify_cq", "ibv_poll_cq",
+                         "ibv_query_gid", "ibv_query_port"}) {
     arm(std::string("fail=EDQUOT,at=") + at);
   }
   ibv_wc completion{};
@@ -80,7 +82,8 @@ TEST_F(Calls, AChainFailsPartWay) {
   EXPECT_EQ(post_sends(client, "s"), 0U) << "too short to match";
   EXPECT_EQ(post_sends(client, "sss"), 3U);
   EXPECT_EQ(completions(server, 3).size(), 3U);
-  EXPECT_THAT(completions(client, 3), ElementsAre(Pair(1, IBV_WC_SUCCESS), Pair(1, IBV_WC_SUCCESS), Pair(2, IBV_WC_SUCCESS)));
+  EXPECT_THAT(completions(client, 3),
+              ElementsAre(Pair(1, IBV_WC_SUCCESS), Pair(1, IBV_WC_SUCCESS), Pair(2, IBV_WC_SUCCESS)));
 }
 
 TEST_F(Calls, ADelayIsTracedAndCountsAsInjected) {
@@ -90,7 +93,8 @@ TEST_F(Calls, ADelayIsTracedAndCountsAsInjected) {
   ASSERT_EQ(resolve_address(), 0);
   EXPECT_GE(environment.injected_delay(), 50ms);
   std::vector<std::string> lines;
-  for (const TraceLine& line : std::span(journal.result.trace).subspan(before)) lines.push_back(line.text + "|" + line.remark);
+  for (const TraceLine& line : std::span(journal.result.trace).subspan(before))
+    lines.push_back(line.text + "|" + line.remark);
   const std::string call = lines.at(1);
   EXPECT_THAT(call, testing::MatchesRegex("rdma_resolve_addr id#[0-9]+\\|"));
   EXPECT_THAT(lines, ElementsAre(call + "fault: held for 30ms", call, call + "fault: then held for 20ms"));
@@ -107,7 +111,8 @@ TEST_F(Calls, TheCheckerLooksAfterAHold) {
   ASSERT_EQ(journal.result.findings.size(), 1U);
   const Finding finding = std::exchange(journal.result.findings, {}).front();
   EXPECT_EQ(finding.kind, "use-after-destroy");
-  EXPECT_THAT(journal.result.trace.at(finding.trace_position - 1).text, testing::StartsWith("ibv_reg_mr pd#"));
+  EXPECT_THAT(journal.result.trace.at(finding.trace_position - 1).text,
+              testing::StartsWith("ibv_reg_mr pd#"));
   EXPECT_LT(environment.injected_delay(), 60s);
 }
 
@@ -138,9 +143,10 @@ TEST_F(Sweeping, ListsCallsEventsAndCompletionsButNoDestroys) {
   close(client);
   std::vector<std::string> specs;
   for (const auto& fault : faults::sweep_faults(pipeline->reached())) specs.push_back(to_string(fault));
-  EXPECT_THAT(specs, testing::IsSupersetOf({"at=rdma_create_qp,nth=2,fail=ENOMEM", "at=ROUTE_RESOLVED,become=ROUTE_ERROR",
-                                            "at=ESTABLISHED,nth=2,become=REJECTED", "at=send_completion,become=RETRY_EXC_ERR",
-                                            "at=receive_completion,become=LOC_LEN_ERR", "at=ibv_post_recv,nth=2,fail=ENOMEM"}));
+  EXPECT_THAT(specs, testing::IsSupersetOf(
+                         {"at=rdma_create_qp,nth=2,fail=ENOMEM", "at=ROUTE_RESOLVED,become=ROUTE_ERROR",
+                          "at=ESTABLISHED,nth=2,become=REJECTED", "at=send_completion,become=RETRY_EXC_ERR",
+                          "at=receive_completion,become=LOC_LEN_ERR", "at=ibv_post_recv,nth=2,fail=ENOMEM"}));
   EXPECT_THAT(specs, testing::Each(testing::Not(testing::ContainsRegex("destroy|ack|post_recv,nth=3"))));
 }
 

@@ -176,6 +176,7 @@ void CmEvents::replace(const rdma_cm_event& original, const faults::BecomeEvent&
 void CmEvents::fail_connection(const rdma_cm_event& original, std::uint32_t silenced) {
   rdma_cm_id* id = original.id;
   connections_.find(id)->silenced |= silenced;
+  pretending_ = true;
   if (original.event == RDMA_CM_EVENT_CONNECT_RESPONSE) {
     connections_.intervene(Depth::inside_librdmacm, [&] { bench_.provider.rdma_reject(id, nullptr, 0); });
   } else {
@@ -244,6 +245,8 @@ bool CmEvents::pretend(Invocation& call) {
     resolve_again(call, *state);
   } else if (state->withheld && (call.op == Op::rdma_resolve_route || call.op == Op::rdma_connect)) {
     call.answer(call, EINVAL);
+  } else if (call.op == Op::rdma_disconnect && state->synchronous && state->silenced == connection_events) {
+    call.answer(call, EINVAL);  // There was never a connection, and no event will come.
   } else {
     return false;
   }

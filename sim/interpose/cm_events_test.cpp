@@ -54,8 +54,8 @@ TEST_P(FailedConnects, FlushTheQpAndLeaveNoLivePeer) {
 }
 
 INSTANTIATE_TEST_SUITE_P(Become, FailedConnects,
-                         testing::Values(RDMA_CM_EVENT_REJECTED, RDMA_CM_EVENT_UNREACHABLE, RDMA_CM_EVENT_CONNECT_ERROR,
-                                         RDMA_CM_EVENT_TIMEWAIT_EXIT),
+                         testing::Values(RDMA_CM_EVENT_REJECTED, RDMA_CM_EVENT_UNREACHABLE,
+                                         RDMA_CM_EVENT_CONNECT_ERROR, RDMA_CM_EVENT_TIMEWAIT_EXIT),
                          [](const auto& each) { return std::string(faults::name(each.param)); });
 
 TEST_F(CmFaults, ARaisedDisconnectReachesBothEndsOnce) {
@@ -80,7 +80,8 @@ TEST_F(CmFaults, RemovalReachesEveryIdOnTheDevice) {
   post_receives(server, 101, 1);
   EXPECT_EQ(expect(server, RDMA_CM_EVENT_DEVICE_REMOVAL).id, server.id);
   EXPECT_EQ(expect(server, RDMA_CM_EVENT_DEVICE_REMOVAL).id, listener);
-  expect(client, client.id->verbs == server.id->verbs ? RDMA_CM_EVENT_DEVICE_REMOVAL : RDMA_CM_EVENT_DISCONNECTED);
+  expect(client,
+         client.id->verbs == server.id->verbs ? RDMA_CM_EVENT_DEVICE_REMOVAL : RDMA_CM_EVENT_DISCONNECTED);
   EXPECT_EQ(rdma_disconnect(server.id), -1);
   EXPECT_EQ(errno, ENXIO);
   EXPECT_TRUE(stays_quiet(server));

@@ -28,8 +28,8 @@ TEST_F(DataFaults, AnErrorCompletionFlushesAllBehindItInOrder) {
   post_receives(server, 101, 6);
   post_sends(client, "susuus");
   ASSERT_EQ(completions(server, 6).size(), 6U) << "a receive cannot end in that status";
-  EXPECT_THAT(completions(client, 5), ElementsAre(Pair(1, IBV_WC_SUCCESS), Pair(3, IBV_WC_RETRY_EXC_ERR), Pair(4, flushed),
-                                                  Pair(5, flushed), Pair(6, flushed)));
+  EXPECT_THAT(completions(client, 5), ElementsAre(Pair(1, IBV_WC_SUCCESS), Pair(3, IBV_WC_RETRY_EXC_ERR),
+                                                  Pair(4, flushed), Pair(5, flushed), Pair(6, flushed)));
   if (!iwarp) {  // siw does not report the state.
     EXPECT_EQ(state_of(client), IBV_QPS_ERR);
   }
@@ -52,7 +52,8 @@ TEST_F(DataFaults, AFailedReceiveFlushesTheOthers) {
   post_receives(server, 101, 3);
   post_sends(client, "us");
   completions(client, 1);
-  EXPECT_THAT(completions(server, 3), ElementsAre(Pair(101, IBV_WC_LOC_LEN_ERR), Pair(102, flushed), Pair(103, flushed)));
+  EXPECT_THAT(completions(server, 3),
+              ElementsAre(Pair(101, IBV_WC_LOC_LEN_ERR), Pair(102, flushed), Pair(103, flushed)));
 }
 
 TEST_F(DataFaults, ARemoteAccessErrorBreaksTheResponderToo) {
@@ -79,7 +80,8 @@ TEST_F(DataFaults, ACompletionHeldBackComesInOrderWithACqEvent) {
 
   ibv_cq* cq = nullptr;
   void* context = nullptr;
-  auto woken = std::async(std::launch::async, [&] { return ibv_get_cq_event(server.notices, &cq, &context); });
+  auto woken =
+      std::async(std::launch::async, [&] { return ibv_get_cq_event(server.notices, &cq, &context); });
   state_of(client);
   ASSERT_EQ(woken.get(), 0);
   EXPECT_EQ(context, &server);

@@ -110,8 +110,14 @@ void Connections::disconnect(std::span<rdma_cm_id* const> ids) {
     if (id->qp == nullptr || find(id->qp) != nullptr) live.push_back(id);
   }
   if (live.empty()) return;
-  intervene(Depth::inside_libibverbs, [&] {
-    for (rdma_cm_id* id : live) bench_.provider.rdma_disconnect(id);
+  intervene(Depth::disconnecting_unseen, [&] {
+    for (rdma_cm_id* id : live) {
+      // The library would ack a synchronous id's last event, which the program may still be reading.
+      rdma_cm_event* const last = bench_.real ? id->event : nullptr;
+      if (last != nullptr) id->event = nullptr;
+      bench_.provider.rdma_disconnect(id);
+      if (last != nullptr) id->event = last;
+    }
   });
 }
 

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cassert>
+#include <cerrno>
 
 #include "sim/interpose/descriptors.hpp"
 #include "sim/interpose/engine.hpp"
@@ -33,6 +34,11 @@ bool intercept(Invocation& call) {
   if (engine->bench().real) {
     // What librdmacm makes for the program is the program's. What libibverbs does inside is its own affair.
     if (depth == Depth::inside_libibverbs) return false;
+    if (depth == Depth::disconnecting_unseen) {
+      // For a synchronous id, rdma_disconnect goes on to wait for an event, which is the program's to fetch.
+      if (call.op == Op::rdma_get_cm_event) call.answer(call, EAGAIN);
+      return call.op == Op::rdma_get_cm_event;
+    }
     call.nested = depth == Depth::inside_librdmacm;
   }
   engine->run(call);

@@ -110,7 +110,9 @@ class Rig : public testing::Test {
   }
   static bool stays_quiet(End& end) { return !fetch(end, quiet_time); }
 
-  int resolve_address() { return rdma_resolve_addr(client.id, nullptr, reinterpret_cast<sockaddr*>(&target), patience_ms); }
+  int resolve_address() {
+    return rdma_resolve_addr(client.id, nullptr, reinterpret_cast<sockaddr*>(&target), patience_ms);
+  }
   void resolve() {
     ASSERT_EQ(resolve_address(), 0);
     expect(client, RDMA_CM_EVENT_ADDR_RESOLVED);
@@ -123,14 +125,16 @@ class Rig : public testing::Test {
     end.notices = ibv_create_comp_channel(end.id->verbs);
     end.cq = ibv_create_cq(end.id->verbs, 4 * depth, &end, end.notices, 0);
     end.mr = ibv_reg_mr(end.pd, end.buffer.data(), end.buffer.size(), IBV_ACCESS_LOCAL_WRITE);
-    ibv_qp_init_attr attributes{.send_cq = end.cq, .recv_cq = end.cq, .cap = {depth, depth, 1, 1, 0}, .qp_type = IBV_QPT_RC};
+    ibv_qp_init_attr attributes{
+        .send_cq = end.cq, .recv_cq = end.cq, .cap = {depth, depth, 1, 1, 0}, .qp_type = IBV_QPT_RC};
     ASSERT_EQ(rdma_create_qp(end.id, end.pd, &attributes), 0);
   }
 
   void request() {
     resolve();
     equip(client);
-    rdma_conn_param parameters{.private_data = "hello", .private_data_len = 6, .retry_count = 7, .rnr_retry_count = 7};
+    rdma_conn_param parameters{
+        .private_data = "hello", .private_data_len = 6, .retry_count = 7, .rnr_retry_count = 7};
     ASSERT_EQ(rdma_connect(client.id, &parameters), 0);
   }
   void accept() {
@@ -161,8 +165,12 @@ class Rig : public testing::Test {
     ibv_sge entry{reinterpret_cast<std::uintptr_t>(end.buffer.data()), 8, end.mr->lkey};
     std::vector<ibv_send_wr> chain(pattern.size());
     for (std::size_t index = 0; index < chain.size(); ++index) {
-      chain[index] = {.wr_id = index + 1, .next = index + 1 < chain.size() ? &chain[index + 1] : nullptr, .sg_list = &entry,
-                      .num_sge = 1, .opcode = IBV_WR_SEND, .send_flags = pattern[index] == 's' ? unsigned{IBV_SEND_SIGNALED} : 0U};
+      chain[index] = {.wr_id = index + 1,
+                      .next = index + 1 < chain.size() ? &chain[index + 1] : nullptr,
+                      .sg_list = &entry,
+                      .num_sge = 1,
+                      .opcode = IBV_WR_SEND,
+                      .send_flags = pattern[index] == 's' ? unsigned{IBV_SEND_SIGNALED} : 0U};
     }
     ibv_send_wr* refused = nullptr;
     return ibv_post_send(end.id->qp, chain.data(), &refused) == 0 ? 0 : refused->wr_id;

@@ -24,7 +24,9 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(verbstorm-preload MODULE ${sources})
 verbstorm_defaults(verbstorm-preload)
 set_target_properties(verbstorm-preload PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/verbstorm)
-target_link_libraries(verbstorm-preload PRIVATE verbstorm_interpose verbstorm_exec_shared PkgConfig::rdma)
-target_link_options(verbstorm-preload PRIVATE LINKER:--undefined=ibv_open_device,--no-as-needed
+# A lookup through its handle has to reach the rest of rdma-core, though it calls none of that itself.
+target_link_libraries(verbstorm-preload PRIVATE verbstorm_interpose verbstorm_exec_shared
+                      -Wl,--push-state,--no-as-needed ${rdma_LINK_LIBRARIES} -Wl,--pop-state)
+target_link_options(verbstorm-preload PRIVATE LINKER:--undefined=ibv_open_device,--as-needed
                     LINKER:--wrap=__cxa_atexit LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/versions.map)
 set_source_files_properties(dlopen.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS "-O2;-fno-sanitize=all")

@@ -4,9 +4,9 @@
 
 #include "common.h"
 
-#define LOAD(function, lookup, ...)                               \
-  __typeof__(function)* call_##function = NULL;                   \
-  *(void**)&call_##function = lookup(library, __VA_ARGS__);       \
+#define LOAD(function, lookup, ...)                         \
+  __typeof__(function)* call_##function = NULL;             \
+  *(void**)&call_##function = lookup(library, __VA_ARGS__); \
   REQUIRE(call_##function != NULL)
 #define BY_NAME(function) LOAD(function, dlsym, #function)
 #define BY_VERSION(function) LOAD(function, dlvsym, #function, "IBVERBS_1.1")

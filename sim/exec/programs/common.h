@@ -7,12 +7,12 @@
 #include <string.h>
 
 // Exits with an error, which is a fair way to handle a fault.
-#define REQUIRE(condition)                                     \
-  do {                                                         \
-    if (!(condition)) {                                        \
+#define REQUIRE(condition)                                      \
+  do {                                                          \
+    if (!(condition)) {                                         \
       fprintf(stderr, "%s: %s\n", #condition, strerror(errno)); \
-      exit(1);                                                 \
-    }                                                          \
+      exit(1);                                                  \
+    }                                                           \
   } while (0)
 
 static inline struct rdma_addrinfo* look_up(const char* address, const char* port, int flags) {
