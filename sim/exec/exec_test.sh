@@ -90,7 +90,7 @@ test_refusals() {
   exits 3 -- sh -c 'careless && env -u LD_PRELOAD careless linger'
   says 'careless has an RDMA device open but cannot be intercepted'
   exits 1 --fault at=rdma_connect,fail=ENOMEM -- careless
-  finds fault-never-fired
+  finds unfired-fault
 }
 
 test_scripts() {
