@@ -7,21 +7,41 @@ set(common_headers <algorithm> <array> <atomic> <chrono> <condition_variable> <d
     <map> <memory> <mutex> <optional> <span> <string> <string_view> <thread> <tuple> <unordered_map> <variant>
     <vector> <fmt/format.h>)
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/empty.cpp CONTENT "")
-add_library(verbstorm_pch OBJECT ${PROJECT_BINARY_DIR}/empty.cpp)
-target_link_libraries(verbstorm_pch PRIVATE fmt::fmt)
-target_precompile_headers(verbstorm_pch PRIVATE ${common_headers})
-if(BUILD_TESTING)
-  add_library(verbstorm_test_pch OBJECT ${PROJECT_BINARY_DIR}/empty.cpp)
-  target_link_libraries(verbstorm_test_pch PRIVATE fmt::fmt GTest::gmock)
-  target_compile_options(verbstorm_test_pch PRIVATE -O0)
-  target_precompile_headers(verbstorm_test_pch PRIVATE ${common_headers} <gmock/gmock.h> <gtest/gtest.h>)
+function(precompile name)
+  cmake_parse_arguments(arg "" "" "OPTIONS;HEADERS;LINK" ${ARGN})
+  add_library(${name} OBJECT EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/empty.cpp)
+  target_link_libraries(${name} PRIVATE fmt::fmt ${arg_LINK})
+  target_compile_options(${name} PRIVATE ${arg_OPTIONS})
+  target_precompile_headers(${name} PRIVATE ${common_headers} ${arg_HEADERS})
+endfunction()
+set(test_headers HEADERS <gmock/gmock.h> <gtest/gtest.h> LINK GTest::gmock)
+precompile(verbstorm_pch)
+precompile(verbstorm_test_pch OPTIONS -O0 ${test_headers})
+if(sanitize)
+  precompile(verbstorm_pch_sanitized OPTIONS -O1 ${sanitize})
+  precompile(verbstorm_test_pch_sanitized OPTIONS -O0 ${sanitize} ${test_headers})
 endif()
+
+# verbstorm_folder(FOLDER [asan] [tsan]): adds a folder, instrumented and tested under the sanitizers named.
+# Under any other it is compiled as for release, and its tests are left to that build. The sanitizers are there
+# to judge the stack, and instrumenting the rest would triple the time to build and to fuzz.
+function(verbstorm_folder folder)
+  get_directory_property(options COMPILE_OPTIONS)
+  if(sanitize AND (VERBSTORM_SANITIZER IN_LIST ARGN OR VERBSTORM_SANITIZE_ALL))
+    set(pch_flavour _sanitized)
+    add_compile_options(-O1 ${sanitize})
+  elseif(sanitize)
+    set(BUILD_TESTING OFF)
+  endif()
+  add_subdirectory(${folder})
+  set_directory_properties(PROPERTIES COMPILE_OPTIONS "${options}")
+endfunction()
 
 # Gives a target the project's include root and the precompiled headers.
 function(verbstorm_defaults target)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(${target} PRIVATE fmt::fmt)
-  target_precompile_headers(${target} REUSE_FROM verbstorm_pch)
+  target_precompile_headers(${target} REUSE_FROM verbstorm_pch${pch_flavour})
 endfunction()
 
 # verbstorm_library(NAME [LINK lib...]): a static library of this folder's sources, tests aside.
@@ -46,7 +66,7 @@ function(verbstorm_test_program name)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
   target_compile_options(${name} PRIVATE -O0)
   target_link_libraries(${name} PRIVATE ${arg_LINK} fmt::fmt GTest::gmock GTest::gtest_main)
-  target_precompile_headers(${name} REUSE_FROM verbstorm_test_pch)
+  target_precompile_headers(${name} REUSE_FROM verbstorm_test_pch${pch_flavour})
 endfunction()
 
 # verbstorm_tests(NAME ...): the same, with each case registered under the label "unit".

@@ -11,6 +11,7 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 
 set(VERBSTORM_SANITIZER "" CACHE STRING "asan (with UBSan), tsan, or empty")
+option(VERBSTORM_SANITIZE_ALL "Instrument the whole bench, not only what judges the stack" OFF)
 option(VERBSTORM_WERROR "Treat warnings as errors" ON)
 
 # Findings name source lines and walk frame pointers, and assertions stay on, in every build.
@@ -28,11 +29,7 @@ elseif(VERBSTORM_SANITIZER STREQUAL "tsan")
 elseif(VERBSTORM_SANITIZER)
   message(FATAL_ERROR "VERBSTORM_SANITIZER must be asan, tsan or empty")
 endif()
-if(sanitize)
-  set(CMAKE_CXX_FLAGS_RELEASE "-O1")
-  add_compile_options(${sanitize})
-  add_link_options(${sanitize})
-endif()
+add_link_options(${sanitize})
 
 find_program(CCACHE ccache)
 if(CCACHE)

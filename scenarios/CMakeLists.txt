@@ -1,5 +1,11 @@
 add_subdirectory(defects)
-add_subdirectory(kernel)
+
+set(profiles strict)
+if(NOT VERBSTORM_SANITIZER)
+  add_subdirectory(kernel)
+  list(APPEND profiles rxe siw)
+  set(backends rxe siw)
+endif()
 
 if(NOT BUILD_TESTING)
   return()
@@ -14,7 +20,7 @@ foreach(file IN LISTS files)
   string(REGEX REPLACE "\\.yaml$" "" name ${file})
   file(STRINGS ${path} skips REGEX "^  (sim|rxe|siw)[a-z-]*: ")
 
-  foreach(profile strict rxe siw)
+  foreach(profile IN LISTS profiles)
     if(NOT skips MATCHES "  sim(-${profile})?: ")
       add_test(NAME scenario/sim-${profile}/${name}
                COMMAND verbstorm run ${path} --profile ${profile} --out out/sim-${profile})
@@ -22,7 +28,7 @@ foreach(file IN LISTS files)
     endif()
   endforeach()
 
-  foreach(backend rxe siw)
+  foreach(backend IN LISTS backends)
     if(NOT skips MATCHES "  ${backend}: ")
       verbstorm_guest_test(NAME scenario/${backend}/${name} LABELS ${backend}
                            COMMAND verbstorm run ${path} --backend ${backend} --out out/${backend})
