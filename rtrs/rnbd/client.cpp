@@ -1,4 +1,5 @@
 #include <cerrno>
+#include <deque>
 #include <rtrs/rnbd.hpp>
 #include <vector>
 
@@ -45,8 +46,8 @@ Error check(const Command& command, const DeviceInfo& info, Access access) {
 
 struct Client::State {
   // A caller's completion waits here, so that the one given to RTRS is small enough to need no allocation.
+  // Slots cannot go by permit: a dropped permit may be in use again before its completion has run.
   struct Slot {
-    rt::Atomic<bool> busy{false};
     std::uint64_t opens = 0;
     Completion done;
   };
@@ -59,11 +60,8 @@ struct Client::State {
     if (const Error error = check(command, opened->info, link.access()); error.code != 0) {
       return tl::unexpected(error);
     }
-    if (!permit || permit.id() >= slots.size() || !done) return tl::unexpected(Error{EINVAL, "the request"});
-    Slot& slot = slots[permit.id()];
-    if (slot.busy.exchange(true)) return tl::unexpected(Error{EBUSY, "the permit is in use"});
-    slot.opens = opened->info.opens;
-    slot.done = std::move(done);
+    if (!done) return tl::unexpected(Error{EINVAL, "a request needs a completion callback"});
+    Slot& slot = occupy({opened->info.opens, std::move(done)});
     Result<> sent = send(permit, opened->id, command, [this, &slot](int error) { complete(slot, error); });
     if (!sent) vacate(slot);
     return sent;
@@ -89,20 +87,31 @@ struct Client::State {
     vacate(slot)(error);
   }
 
-  static Completion vacate(Slot& slot) {
+  Slot& occupy(Slot contents) {
+    const rt::Lock lock(slots_mutex);
+    if (vacant.empty()) return slots.emplace_back(std::move(contents));
+    Slot& slot = *vacant.back();
+    vacant.pop_back();
+    return slot = std::move(contents);
+  }
+
+  Completion vacate(Slot& slot) {
     Completion done = std::exchange(slot.done, nullptr);
-    slot.busy.store(false);
+    const rt::Lock lock(slots_mutex);
+    vacant.push_back(&slot);
     return done;
   }
 
-  std::vector<Slot> slots;  // By permit. They outlive the link, whose end completes what is in flight.
+  // These outlive the link, whose end completes what is in flight.
+  rt::Mutex slots_mutex;
+  std::deque<Slot> slots;
+  std::vector<Slot*> vacant;
   DeviceLink link;
 };
 
 Result<std::unique_ptr<Client>> Client::open(ClientOptions options, std::string device, Access access) {
   auto state = std::make_unique<State>(std::move(device), access);
   if (auto opened = state->link.open(std::move(options)); !opened) return tl::unexpected(opened.error());
-  state->slots = std::vector<State::Slot>(state->link.session().limits().queue_depth);
   return std::unique_ptr<Client>(new Client(std::move(state)));
 }
 

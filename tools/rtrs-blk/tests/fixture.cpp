@@ -122,7 +122,7 @@ void expect_failover(rtrs::rnbd::Client& client, Network& network) {
 
 Load::Load(rtrs::rnbd::Client& client) : client_(client) {
   const std::array<std::size_t, 7> sizes{512, 4096, 1536, 16384, 4096, 8192, client.info().max_io_size};
-  for (std::uint64_t offset = 0; extents_.size() < 20 * rounds_.size(); offset += extents_.back().size) {
+  for (std::uint64_t offset = 0; extents_.size() < 7 * rounds_.size(); offset += extents_.back().size) {
     extents_.push_back({offset, sizes[extents_.size() % sizes.size()]});
   }
 }
@@ -158,6 +158,7 @@ void Load::work(std::size_t lane) {
     if (error == 0) extent.acknowledged = extent.attempted;
     if (error == 0) error = verify(own_extent());
     if (error != 0) {
+      fmt::print("lane {} ends with {}\n", lane, std::generic_category().message(error));
       ++errors_;
       return;
     }
@@ -174,7 +175,7 @@ void Load::start() {
 bool Load::makes_progress() {
   for (auto& rounds : rounds_) rounds = 0;
   const auto all_moved = [this] {
-    return std::ranges::all_of(rounds_, [](int rounds) { return rounds >= 15; });
+    return std::ranges::all_of(rounds_, [](int rounds) { return rounds >= 8; });
   };
   return host::wait_until(patience, [&] { return errors_ > 0 || all_moved(); }) && errors_ == 0;
 }

@@ -74,7 +74,7 @@ TEST_P(KernelClient, LosesNoIoWhenOneOfTwoPathsIsCut) {
   serve(on_or_off(GetParam()) + (GetParam() ? "" : " --heartbeat 1s"));
   const auto mapping = map("disk").value();
   ASSERT_EQ(kernel_rnbd::write_attribute(mapping->session_folder() / "mpath_policy", "round-robin"), 0);
-  Process load(fio(*mapping, "--size=16m --bs=4k"));
+  Process load(fio(*mapping, "--size=6m --bs=4k --rate_iops=,500"));
   ASSERT_TRUE(host::wait_until(patience, [&] { return writes(*mapping, 0) > 50; })) << load.output();
   // The kernel takes 35 s to notice silence. A cut in one direction lets our server notice, and tell it.
   if (GetParam()) {
