@@ -19,5 +19,5 @@ steps:
   - io: {count: 4, size: 4KiB, errors: all}
   - start_server: {always_invalidate: false}
   - reconnect: {path: 0}
-  - io: {count: 32, size: 64KiB, depth: 4, mix: both}
+  - io: {count: 32, size: 28KiB, depth: 4, mix: both}
   - close
