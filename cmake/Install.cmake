@@ -18,7 +18,7 @@ install(DIRECTORY scenarios DESTINATION share/verbstorm
         FILES_MATCHING PATTERN *.yaml PATTERN *.json PATTERN defects EXCLUDE)
 install(FILES README.md DESTINATION share/doc/verbstorm)
 install(FILES LICENSE DESTINATION share/doc/verbstorm RENAME copyright)
-install(DIRECTORY docs DESTINATION share/doc/verbstorm)
+install(DIRECTORY docs DESTINATION share/doc/verbstorm FILES_MATCHING PATTERN *.md)
 
 foreach(program verbstorm rtrs-blk)
   set(page ${PROJECT_BINARY_DIR}/share/man/man1/${program}.1)
@@ -42,7 +42,6 @@ set(CPACK_DEBIAN_PACKAGE_SECTION devel)
 set(CPACK_DEBIAN_PACKAGE_DESCRIPTION
     "It runs scenarios and fuzzes schedules on a simulated fabric, and on real\nSoft-RoCE and Soft-iWARP devices in a QEMU guest.")
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${package}/triggers)
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libgtest-dev, rdmacm-utils, ibverbs-utils, iproute2")
 # Beyond the shared libraries: what the guest needs, and what the headers include.
 file(READ ci/packages listed)
