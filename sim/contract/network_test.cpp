@@ -29,7 +29,7 @@ class Links : public Pair {
   }
 
   // What was sent meanwhile arrives after `mend`, unless the retries have run out.
-  void expect_to_be_cut_off_until(const std::function<void()>& mend) {
+  void expect_to_be_cut_off_until(const std::function<void()>& mend, int error_with_source = 0) {
     ASSERT_EQ(server.receive(1), 0);
     ASSERT_EQ(client.send(2), 0);
     if (!on(Device::rxe)) {
@@ -42,8 +42,10 @@ class Links : public Pair {
     rdma_cm_id* connected = client.id;
     EXPECT_EQ(start_resolving(100, false), ENETUNREACH);
     client.destroy_id();
-    EXPECT_EQ(start_resolving(100), 0);
-    EXPECT_EQ(client.expect(RDMA_CM_EVENT_ADDR_ERROR).event.status, -ETIMEDOUT);
+    ASSERT_EQ(start_resolving(100), error_with_source);
+    if (error_with_source == 0) {
+      EXPECT_EQ(client.expect(RDMA_CM_EVENT_ADDR_ERROR).event.status, -ETIMEDOUT);
+    }
     rdma_destroy_id(std::exchange(client.id, connected));
 
     mend();
@@ -113,7 +115,7 @@ TEST_F(Links, LinkDown) {
   ibv_port_attr attributes{};
   ASSERT_EQ(ibv_query_port(client.context, 1, &attributes), 0);
   EXPECT_EQ(attributes.state, IBV_PORT_DOWN);
-  expect_to_be_cut_off_until([&] { network().set_link(client_end, true); });
+  expect_to_be_cut_off_until([&] { network().set_link(client_end, true); }, by_device(0, 0, ENETUNREACH));
   EXPECT_TRUE(client.gets_async(IBV_EVENT_PORT_ACTIVE));
 }
 

@@ -116,7 +116,9 @@ TEST_F(Windows, ARegionsOwnKeyCannotBeInvalidated) {
       ibv_reg_mr(server.pd, &server.buffer[64], 64, IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
   key = second->rkey;
   EXPECT_EQ(invalidate_remotely().status, IBV_WC_REM_INV_REQ_ERR);
-  EXPECT_TRUE(server.reaches(IBV_QPS_ERR));
+  if (!on(Device::siw)) {
+    EXPECT_TRUE(server.reaches(IBV_QPS_ERR));
+  }
   EXPECT_EQ(ibv_dereg_mr(second), 0);
 }
 

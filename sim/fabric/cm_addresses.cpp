@@ -109,6 +109,7 @@ int choose_path(World& world, Id& id, const Address& destination) {
   const Route path{id.path.from != nullptr ? id.path.from : facing,
                    world.topology.owner_of(destination.host)};
   if (id.path.from == nullptr && (facing == nullptr || !path.exists())) return ENETUNREACH;
+  if (world.profile.link_down_takes_routes && !path.from->port->up && !path.is_loopback()) return ENETUNREACH;
   id.path = path;
   return 0;
 }

@@ -68,7 +68,7 @@ class Rig {
     ASSERT_EQ(rdma.rdma_listen(listener, 0), 0);
   }
   static void make_qp(rdma_cm_id* id) {
-    ibv_qp_init_attr attributes{.cap = {8, 8, 1, 1, 0}, .qp_type = IBV_QPT_RC, .sq_sig_all = 1};
+    ibv_qp_init_attr attributes{.cap = {8, 8, 1, 1, 0}, .qp_type = IBV_QPT_RC};
     EXPECT_EQ(rdma.rdma_create_qp(id, nullptr, &attributes), 0);
   }
   rdma_cm_id* resolve(sa_family_t family = AF_INET) {
@@ -103,9 +103,9 @@ class Rig {
   }
   // One byte of `memory`, from one end to the other.
   static int write(rdma_cm_id* id, const ibv_mr* local, std::uint64_t from, const ibv_mr* remote,
-                   std::uint64_t to) {
+                   std::uint64_t to, unsigned flags = IBV_SEND_SIGNALED) {
     ibv_sge sge{from, 1, local->lkey};
-    ibv_send_wr request{.sg_list = &sge, .num_sge = 1, .opcode = IBV_WR_RDMA_WRITE};
+    ibv_send_wr request{.sg_list = &sge, .num_sge = 1, .opcode = IBV_WR_RDMA_WRITE, .send_flags = flags};
     request.wr.rdma = {to, remote->rkey};
     ibv_send_wr* bad = nullptr;
     return ibv_post_send(id->qp, &request, &bad);
@@ -196,6 +196,41 @@ TEST(Fabric, PayloadIsReadAtDeliveryAndTheCompletionComesLater) {
     EXPECT_EQ(ibv_poll_cq(client->send_cq, 1, &wc), 0);
     rig.sleep(50us);
     EXPECT_EQ(ibv_poll_cq(client->send_cq, 1, &wc), 1);
+  });
+}
+
+TEST(Fabric, ABindCompletesBehindAnUnsignalledWriteWhoseAckWasLost) {
+  Rig rig;
+  rig.run([&] {
+    rig.listen();
+    const auto [client, server] = rig.connect();
+    rig.fabric.network().set_loss(server_end, 100);
+    ASSERT_EQ(Rig::write(client, rig.region(client), 0, rig.region(server), 1, 0), 0);
+    ibv_mw_bind revoke{.wr_id = 7, .send_flags = IBV_SEND_SIGNALED};
+    ASSERT_EQ(ibv_bind_mw(client->qp, ibv_alloc_mw(client->pd, IBV_MW_TYPE_1), &revoke), 0);
+    rig.sleep(100ms);
+    ibv_wc wc{};
+    EXPECT_EQ(ibv_poll_cq(client->send_cq, 1, &wc), 0);
+    rig.fabric.network().set_loss(server_end, 0);
+    rig.sleep(1s);
+    ASSERT_EQ(ibv_poll_cq(client->send_cq, 1, &wc), 1);
+    EXPECT_EQ(std::pair(wc.wr_id, wc.status), std::pair(std::uint64_t{7}, IBV_WC_SUCCESS));
+  });
+}
+
+TEST(Fabric, AnIwarpConnectGoesThroughAtTheFirstSynAfterHealing) {
+  Rig rig("siw");
+  rig.run([&] {
+    rig.listen();
+    rdma_cm_id* client = rig.resolve();
+    rig.fabric.network().set_loss(client_end, 100);
+    rig.environment.scheduler().spawn("healer", [&] {
+      const sched::tsan::Unobserved unobserved;
+      rig.sleep(4s);
+      rig.fabric.network().set_loss(client_end, 0);
+    });
+    EXPECT_EQ(rdma.rdma_connect(client, nullptr), 0);
+    EXPECT_EQ(rig.environment.now() / 1s, 7);
   });
 }
 

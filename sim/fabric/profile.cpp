@@ -82,7 +82,7 @@ constexpr Profile siw{
     .error_fields = Profile::ErrorFields::opcode_kept,
     .local_error_status = IBV_WC_LOC_QP_OP_ERR,
     .short_receive_status = IBV_WC_LOC_LEN_ERR,
-
+    .link_down_takes_routes = true,  // As in the guest, where only siw survives its interface being set down.
 };
 
 }  // namespace

@@ -47,6 +47,7 @@ struct Profile {
   ibv_wc_status short_receive_sender_status = IBV_WC_SUCCESS;
   bool seven_retries_is_for_ever = false;
 
+  bool link_down_takes_routes = false;    // Or else it is only a loss of carrier.
   bool reports_responder_errors = false;  // As asynchronous events.
   bool raises_comm_est = false;
   bool raises_last_wqe = false;
