@@ -5,7 +5,7 @@ list(FILTER parts EXCLUDE REGEX "_test\\.cpp$")
 target_sources(verbstorm_scenario PRIVATE ${parts})
 
 if(BUILD_TESTING)
-  verbstorm_tests(scenario_test SOURCES play_test.cpp format/format_test.cpp referee/referee_test.cpp
+  verbstorm_tests(scenario_test SOURCES kernel_limits_test.cpp play_test.cpp format/format_test.cpp referee/referee_test.cpp
                   LINK verbstorm_run)
   verbstorm_link_pipeline(scenario_test)
   set_source_files_properties(format/format_test.cpp PROPERTIES
