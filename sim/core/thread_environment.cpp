@@ -22,8 +22,8 @@ std::atomic<std::uint64_t> last_generation{0};
 
 }  // namespace
 
-ThreadEnvironment::ThreadEnvironment(std::uint64_t seed)
-    : Environment(true), generation_(++last_generation), random_(seed) {}
+ThreadEnvironment::ThreadEnvironment(std::uint64_t seed, std::chrono::steady_clock::time_point start)
+    : Environment(true), generation_(++last_generation), start_(start), random_(seed) {}
 
 ThreadEnvironment::~ThreadEnvironment() {
   {

@@ -14,7 +14,9 @@ namespace verbstorm {
 // Real threads, real time and real descriptors. A thread becomes a task when it first asks who it is.
 class ThreadEnvironment final : public Environment {
  public:
-  explicit ThreadEnvironment(std::uint64_t seed = 1);
+  // Processes that are given the same `start` share a clock.
+  explicit ThreadEnvironment(std::uint64_t seed = 1,
+                             std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now());
   ~ThreadEnvironment() override;
 
   // These two are about the calling thread, and are called without the lock.
@@ -43,7 +45,7 @@ class ThreadEnvironment final : public Environment {
   void run_timers();
 
   const std::uint64_t generation_;
-  const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
+  const std::chrono::steady_clock::time_point start_;
   std::atomic<TaskId> last_task_{0};
   std::mutex mutex_;
   std::condition_variable_any changed_;

@@ -70,7 +70,7 @@ Session::Session(const std::filesystem::path& folder, bool forked)
       index_(claim_slot(folder, board_, program_invocation_short_name)),
       slot_(board_.slots.at(index_)),
       file_(open_journal(journal_file(folder, index_))),
-      began_(board_.now()),
+      environment_(1, std::chrono::steady_clock::time_point(board_.start)),
       pipeline_(environment_, recorder_, interpose::real_provider(),
                 {.checks = {.leaks = Severity::warning},
                  .visits_per_point = board_.visits_per_point,
@@ -138,7 +138,7 @@ std::vector<std::string> Session::describe_hang() {
   std::vector<std::string> lines = pipeline_.checker().explain_hang();
   for (const auto& [task, call] : waiting_calls_) {
     lines.push_back(fmt::format("\"{}\" has been in {} since {:.3f} s", environment_.task_name(task),
-                                name(call.op), std::chrono::duration<double>(began_ + call.since).count()));
+                                name(call.op), std::chrono::duration<double>(call.since).count()));
   }
   return lines;
 }
@@ -151,16 +151,12 @@ void Session::report_directly(Finding finding) {
 
 void Session::add(const TraceLine& line) {
   const Uncancellable uncancellable;
-  TraceLine shifted = line;
-  shifted.time += began_;
-  file_.add(shifted);
+  file_.add(line);
 }
 
 void Session::add(const Finding& finding) {
   const Uncancellable uncancellable;
-  Finding shifted = finding;
-  shifted.time += began_;
-  file_.add(shifted);
+  file_.add(finding);
 }
 
 void Session::fault_fired(std::size_t fault) {

@@ -57,7 +57,6 @@ class Session final : private Journal, private interpose::Watcher {
   Slot& slot_;
   FileJournal file_;
   ThreadEnvironment environment_;
-  Time began_;  // On the board's clock.
   Recorder recorder_{environment_, *this, true};
   interpose::Pipeline pipeline_;
   bool forked_;
