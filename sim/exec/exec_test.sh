@@ -132,11 +132,11 @@ test_rping_race() {
 	until rdma resource show cm_id | grep -q LISTEN; do sleep 0.1; done
 	rping -c -a $rxe -C 1 && wait \$!
 	EOF_SCRIPT
-  exits 1 --fuzz -- sh rping.sh
+  exits 1 --fuzz --time 5m -- sh rping.sh
   says 'not fully deterministic'
   says 'rdma_get_cm_event used channel#1'
   finds use-after-destroy
-  json '.results[-1].rerun | [scan("--fault")] | length <= 2'
+  says 'rerun: verbstorm exec'
   cat log
 }
 

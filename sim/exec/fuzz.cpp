@@ -22,14 +22,21 @@ class Fuzzer {
     const auto start = std::chrono::steady_clock::now();
     std::uint64_t runs = 0;
     std::uint64_t fired = 0;
+    std::optional<std::pair<Outcome, std::vector<Fault>>> by_luck;
     while (runs < limits_.runs && std::chrono::steady_clock::now() - start < limits_.time) {
       const std::vector<Fault> delays = draw_timing_faults(baseline_.outcome.processes, random);
       if (delays.empty()) break;
       ++runs;
       Outcome outcome = attempt(delays);
       fired += outcome.result.faults_fired;
-      if (outcome.result.verdict != Verdict::pass) return conclude(std::move(outcome), delays, runs);
+      if (outcome.result.verdict == Verdict::pass) continue;
+      if (outcome.result.verdict != Verdict::fail) return report(std::move(outcome), delays);
+      if (fails_alike(delays, outcome)) return conclude(std::move(outcome), delays, runs);
+      // Luck did more than the delays. It is a finding all the same, but one that repeats is worth more.
+      campaign_.say(fmt::format("run {} failed, but not when repeated; searching on", runs));
+      if (!by_luck) by_luck.emplace(std::move(outcome), delays);
     }
+    if (by_luck) return report(std::move(by_luck->first), by_luck->second);
     campaign_.say(fmt::format("{} runs, in which {} holds and delays fired, found nothing", runs, fired));
   }
 
@@ -84,14 +91,16 @@ class Fuzzer {
   }
 
   void conclude(Outcome outcome, std::vector<Fault> delays, std::uint64_t run) {
-    if (outcome.result.verdict == Verdict::fail) {
-      campaign_.say(fmt::format("run {} failed with {} holds and delays; shrinking", run, delays.size()));
-      delays = minimise(delays, outcome);
-      int repeats = 0;
-      for (int each = 0; each < confirming_runs; ++each) repeats += fails_alike(delays, outcome) ? 1 : 0;
-      campaign_.say(fmt::format("{} left, with which it failed in {} of {} further runs", delays.size(),
-                                repeats, confirming_runs));
-    }
+    campaign_.say(fmt::format("run {} failed with {} holds and delays; shrinking", run, delays.size()));
+    delays = minimise(delays, outcome);
+    int repeats = 0;
+    for (int each = 0; each < confirming_runs; ++each) repeats += fails_alike(delays, outcome) ? 1 : 0;
+    campaign_.say(fmt::format("{} left, with which it failed in {} of {} further runs", delays.size(), repeats,
+                              confirming_runs));
+    report(std::move(outcome), delays);
+  }
+
+  void report(Outcome outcome, const std::vector<Fault>& delays) {
     outcome.result.scenario = baseline_.outcome.result.scenario;
     outcome.result.seed = limits_.seed;
     campaign_.report(std::move(outcome.result), with_given(delays), false);
@@ -105,13 +114,11 @@ class Fuzzer {
 }  // namespace
 
 void fuzz(Campaign& campaign, const FuzzLimits& limits) {
-  auto baseline = run_baseline(campaign);
-  if (!baseline) return;
   campaign.say(
       fmt::format("fuzzing with seed {}. This is not fully deterministic: the seed decides the holds and "
                   "delays, and the machine decides the rest",
                   limits.seed));
-  Fuzzer(campaign, std::move(*baseline), limits).run();
+  if (auto baseline = run_baseline(campaign)) Fuzzer(campaign, std::move(*baseline), limits).run();
 }
 
 }  // namespace verbstorm::exec

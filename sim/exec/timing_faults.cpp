@@ -65,7 +65,11 @@ class Drawer {
 
   // One thread waits until another has released something, and then runs while that other stands still.
   void overtake() {
-    const TaskId slow = any_of(visits_).task;
+    std::vector<Visit> one_each;  // A thread that makes few calls races as well as a busy one.
+    for (const Visit& visit : visits_) {
+      if (std::ranges::find(one_each, visit.task, &Visit::task) == one_each.end()) one_each.push_back(visit);
+    }
+    const TaskId slow = any_of(one_each).task;
     const auto own = those([&](const Visit& visit) { return visit.task == slow; });
     const auto others =
         those([&](const Visit& visit) { return visit.task != slow && faults::releases(visit.at); });
