@@ -95,8 +95,8 @@ class Fuzzer {
     delays = minimise(delays, outcome);
     int repeats = 0;
     for (int each = 0; each < confirming_runs; ++each) repeats += fails_alike(delays, outcome) ? 1 : 0;
-    campaign_.say(fmt::format("{} left, with which it failed in {} of {} further runs", delays.size(), repeats,
-                              confirming_runs));
+    campaign_.say(fmt::format("{} left, with which it failed in {} of {} further runs", delays.size(),
+                              repeats, confirming_runs));
     report(std::move(outcome), delays);
   }
 
