@@ -56,7 +56,7 @@ void Connection::handle(const transport::CmEvent& event) {
   const rt::LabelScope label(path_.label());
   const auto advanced = advance(event);
   if (advanced) {
-    if (event.type == RDMA_CM_EVENT_ESTABLISHED) path_.wake();
+    if (event.type != RDMA_CM_EVENT_ADDR_RESOLVED) path_.wake();
     return;
   }
   ended_.store(true);
@@ -73,7 +73,7 @@ Result<> Connection::advance(const transport::CmEvent& event) {
   const rt::Lock lock(mutex_);
   // An event that the teardown has overtaken is out of step too, and so builds nothing.
   if (event.type == RDMA_CM_EVENT_ADDR_RESOLVED && step_ == Step::address) return build();
-  if (event.type == RDMA_CM_EVENT_ROUTE_RESOLVED && step_ == Step::route) return connect();
+  if (event.type == RDMA_CM_EVENT_ROUTE_RESOLVED && step_ == Step::route) return take_route();
   if (event.type == RDMA_CM_EVENT_ESTABLISHED && step_ == Step::connect)
     return take_accept(event.private_data);
   return tl::unexpected(transport::error_of(event));
@@ -91,17 +91,28 @@ Result<> Connection::build() {
   return check_cm(rdma_resolve_route(id_.get(), timeout_ms(path_.session().options())), "rdma_resolve_route");
 }
 
+Result<> Connection::take_route() {
+  step_ = Step::routed;
+  routed_.store(true);
+  return {};
+}
+
 Result<> Connection::connect() {
-  if (!path_.is(PathState::connecting)) return failure(ECONNABORTED, "the attempt is over");
+  rt::Lock lock(mutex_);
+  step_ = Step::connect;
   request_.extensions = {.sent_immediates = transport::is_iwarp(*id_->verbs), .sequences = true};
   const wire::ConnectionMessage message = wire::encode(request_);
   rdma_conn_param parameters{.private_data = message.data(),
                              .private_data_len = message.size(),
                              .retry_count = max_retries,
                              .rnr_retry_count = max_retries};
-  RTRS_TRY(check_cm(rdma_connect(id_.get(), &parameters), "rdma_connect"));
-  step_ = Step::connect;
-  return {};
+  // The teardown is this thread's work too, so the id stays without the lock.
+  lock.unlock();
+  if (rdma_connect(id_.get(), &parameters) == 0) return {};
+  const auto refused = errno_failure("rdma_connect");
+  lock.lock();
+  step_ = Step::routed;
+  return refused;
 }
 
 Result<> Connection::take_accept(wire::Bytes message) {

@@ -17,6 +17,8 @@ class Connection final : public transport::Endpoint {
   ~Connection() override;
 
   Result<> resolve();
+  // Needs routed(). On siw this can block for minutes, so it is kept off the thread that all paths share.
+  Result<> connect();
   void handle(const transport::CmEvent& event);
 
   // The teardown, in this order.
@@ -24,6 +26,7 @@ class Connection final : public transport::Endpoint {
   void release_queues();
 
   [[nodiscard]] Path& path() const { return path_; }
+  [[nodiscard]] bool routed() const { return routed_.load(); }
   // True from ESTABLISHED on.
   [[nodiscard]] bool established() const { return established_.load(); }
   // True once the CM has reported the connection's end.
@@ -36,11 +39,11 @@ class Connection final : public transport::Endpoint {
   [[nodiscard]] ibv_comp_channel* channel() const { return channel_.get(); }
 
  private:
-  enum class Step : std::uint8_t { address, route, connect, up, torn_down };
+  enum class Step : std::uint8_t { address, route, routed, connect, up, torn_down };
 
   Result<> advance(const transport::CmEvent& event);
   Result<> build();
-  Result<> connect();
+  Result<> take_route();
   Result<> take_accept(wire::Bytes message);
 
   void received(const transport::Message& message) override;
@@ -59,6 +62,7 @@ class Connection final : public transport::Endpoint {
   Step step_ = Step::address;
   transport::DeviceReference device_;
   transport::Handle<ibv_comp_channel> channel_;  // The service connection's serves the whole path.
+  rt::Atomic<bool> routed_;
   rt::Atomic<bool> established_;
   rt::Atomic<bool> ended_;
   rt::Atomic<bool> device_removed_;

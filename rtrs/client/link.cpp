@@ -48,6 +48,8 @@ Result<> Link::add_connection(const wire::ConnectionRequest& request) {
 
   const rt::Time deadline = rt::deadline_after(options.connect_timeout);
   RTRS_TRY(connection.resolve());
+  RTRS_TRY(path_.await(deadline, "connecting", [&] { return connection.routed(); }));
+  RTRS_TRY(connection.connect());
   return path_.await(deadline, "connecting", [&] { return connection.established(); });
 }
 

@@ -41,3 +41,25 @@ foreach(patch IN LISTS patches)
   cmake_path(GET patch STEM id)
   add_defect(${id} ${patch})
 endforeach()
+
+# Only AddressSanitizer is sure to notice these.
+set(memory_errors cleanup-index-past-end close-frees-path-while-sibling-runs sge-out-of-scope)
+set(on_rxe cq-qp-create-destroy-race destroy-busy-ignored established-error-dropped
+    inflight-count-policy-switch info-req-missing-con late-addr-resolved-after-teardown
+    map-bufs-error-returns-success partial-chain-post qp-destroyed-behind-cm queue-depth-change-on-reconnect
+    route-fail-double-destroy srv-stats-freed-under-io usr-len-underflow withdrawn-dev-ref-removal)
+
+if(NOT BUILD_TESTING OR VERBSTORM_SANITIZER STREQUAL "tsan")
+  return()
+endif()
+set(judge ${CMAKE_CURRENT_SOURCE_DIR}/judge $<TARGET_FILE:verbstorm>)
+foreach(patch IN LISTS patches)
+  cmake_path(GET patch STEM id)
+  if(VERBSTORM_SANITIZER OR NOT id IN_LIST memory_errors)
+    add_test(NAME defect/sim/${id} COMMAND ${judge} sim ${id})
+    set_tests_properties(defect/sim/${id} PROPERTIES LABELS "sim;defect" TIMEOUT 120)
+  endif()
+  if(NOT VERBSTORM_SANITIZER AND id IN_LIST on_rxe)
+    verbstorm_guest_test(NAME defect/rxe/${id} LABELS rxe defect COMMAND ${judge} rxe ${id})
+  endif()
+endforeach()
