@@ -92,9 +92,12 @@ TEST_P(Thrift, IoAllocatesNothingAndIdleThreadsSleep) {
   const std::uint64_t cpp_made = cpp_allocations - cpp_before;
   EXPECT_EQ(failures, 0);
   EXPECT_GT(cpp_before, 0U);
-  EXPECT_EQ(cpp_made, 0U);
+  // A queue may still grow to a new peak, as when a heartbeat meets a request. An allocation for each request
+  // of even one kind would make 100.
+  constexpr std::uint64_t strays = 10;
+  EXPECT_LE(cpp_made, strays);
   // libibverbs allocates the handle of each region that it registers anew.
-  EXPECT_LE(c_made, GetParam() ? 300U : 0U);
+  EXPECT_LE(c_made, (GetParam() ? 300 : 0) + strays);
 
   std::this_thread::sleep_for(200ms);
   rusage before{};
