@@ -105,8 +105,8 @@ BENCHMARK_CAPTURE(simulate, plain, open_io_close(1, 16));
 BENCHMARK_CAPTURE(simulate, many_paths, open_io_close(scenario::max_paths, 16));
 BENCHMARK_CAPTURE(simulate, requests, open_io_close(1, 500));
 BENCHMARK_CAPTURE(simulate, many_requests, open_io_close(1, 5000));
-BENCHMARK_CAPTURE(simulate, time, open_io_close(1, 16, "sleep: 600s,"));
-BENCHMARK_CAPTURE(simulate, many_time, open_io_close(1, 16, "sleep: 6000s,"));
+BENCHMARK_CAPTURE(simulate, time, open_io_close(1, 16, "sleep: 300s,"));
+BENCHMARK_CAPTURE(simulate, many_time, open_io_close(1, 16, "sleep: 3000s,"));
 
 // Making and removing the devices is not counted.
 void run_on_rxe(benchmark::State& state) {

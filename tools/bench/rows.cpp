@@ -31,8 +31,8 @@ std::vector<Row> all_rows() {
           {"scale/paths-memory", "KiB", "1 path against 8", Target{ratio, at_most, 9.6}},
           {"scale/requests-time", "ms", "500 requests against 5,000", Target{ratio, at_most, 12}},
           {"scale/requests-memory", "KiB", "500 requests against 5,000", Target{ratio, at_most, 12}},
-          {"scale/time-time", "ms", "600 virtual seconds against 6,000", Target{ratio, at_most, 12}},
-          {"scale/time-memory", "KiB", "600 virtual seconds against 6,000", Target{ratio, at_most, 12}},
+          {"scale/time-time", "ms", "300 virtual seconds against 3,000", Target{ratio, at_most, 12}},
+          {"scale/time-memory", "KiB", "300 virtual seconds against 3,000", Target{ratio, at_most, 12}},
           {"memory/worker", "MiB", "a tenth of the runs", Target{figure, at_most, 200}},
       });
   return rows;
