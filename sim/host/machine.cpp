@@ -108,7 +108,8 @@ void Machine::boot_emulated(QemuSettings settings) {
       Monitor(start(restoring)).restore(state.get());
       wait_for_boot(boot_limit);
       return;
-    } catch (const RigBroke&) {
+    } catch (const RigBroke& failure) {
+      fmt::print(stderr, "verbstorm: booting afresh, since the saved boot failed: {}\n", failure.what());
       saved.discard();
     }
   }

@@ -42,7 +42,7 @@ void Monitor::migrate(const std::string& command, int file) {
   execute("getfd", R"({"fdname": "state"})", file);
   execute(command, R"({"uri": "fd:state"})");
   std::string reply;
-  wait_until(std::chrono::minutes(2), [&] {
+  wait_until(std::chrono::minutes(5), [&] {
     reply = execute("query-migrate");
     return mentions(reply, R"("completed")") || mentions(reply, R"("failed")");
   });

@@ -31,7 +31,7 @@ SocketPair::SocketPair() {
   checked(::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), "make a pair of sockets");
   ours = Descriptor(ends[0]);
   theirs = Descriptor(ends[1]);
-  const timeval limit{60, 0};
+  const timeval limit{300, 0};
   for (const int option : {SO_SNDTIMEO, SO_RCVTIMEO}) {
     ::setsockopt(ours.get(), SOL_SOCKET, option, &limit, sizeof limit);
   }

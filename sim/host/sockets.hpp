@@ -9,7 +9,7 @@
 // Unix sockets between processes of this machine.
 namespace verbstorm::host {
 
-// A stream. A read or write at our end gives up after a minute.
+// A stream. A read or write at our end gives up after five minutes.
 struct SocketPair {
   SocketPair();
   Descriptor ours;
