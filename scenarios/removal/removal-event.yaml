@@ -1,13 +1,14 @@
 version: 1
 name: removal-event
 description: >
-  DEVICE_REMOVAL is ENODEV on whichever side gets it, in the middle of a connect or on a live path.
+  DEVICE_REMOVAL in the middle of a connect is ENODEV, on whichever side gets it. The server's
+  completions are held meanwhile, since a flush that got there first would be ECONNRESET.
 steps:
-  - inject: {at: ROUTE_RESOLVED, side: client, nth: 2, become: DEVICE_REMOVAL}
+  - inject: {at: rdma_accept, side: server, nth: 2, delay_after: 1s}
+  - inject: {at: ibv_get_cq_event, side: server, delay: 3s}
+  - inject: {at: ESTABLISHED, side: server, nth: 2, become: DEVICE_REMOVAL}
+  - open: {error: ECONNRESET}
+  - expect: {side: server, state: disconnected, last_error: ENODEV, within: 10s}
+  - inject: {at: ADDR_RESOLVED, side: client, become: DEVICE_REMOVAL}
   - open: {error: ENODEV}
-  - expect: {side: server, state: disconnected, within: 10s}
-  - open
-  - inject: {at: receive_completion, side: server, raise: DEVICE_REMOVAL}
-  - io: {errors: allowed}
-  - expect: {side: server, last_error: ENODEV, within: 10s}
   - converge

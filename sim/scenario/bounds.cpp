@@ -19,13 +19,19 @@ Duration silence_limit(const Settings& settings) {
   return settings.heartbeat_interval * (settings.heartbeat_misses + 3);
 }
 
-// siw makes whoever destroys an id in mid-connect wait this long.
-constexpr Duration abandoned_connect = 10s;
+// On siw, destroying an id in mid-connect takes 10 s, and connecting into a black hole as long as TCP tries.
+Duration longest_blocked_call(const Scenario& scenario) {
+  Duration longest = 10s;
+  for_each_step(scenario.steps, [&](const Step& step) {
+    if (std::holds_alternative<NetworkChange>(step.action)) longest = 130s;
+  });
+  return longest;
+}
 
 class Estimator {
  public:
   Estimator(const Scenario& scenario, Duration slack)
-      : bounds_(scenario, slack), paths_(scenario.client.paths) {}
+      : bounds_(scenario, slack), blocked_(longest_blocked_call(scenario)), paths_(scenario.client.paths) {}
 
   [[nodiscard]] Seconds total(const Steps& steps) const {
     Seconds sum{};
@@ -53,12 +59,12 @@ class Estimator {
 
  private:
   [[nodiscard]] Seconds control() const {
-    return Seconds(paths_ * (bounds_.connect + bounds_.close + 2 * abandoned_connect) +
-                   2 * bounds_.application);
+    return Seconds(paths_ * (bounds_.connect + bounds_.close + 2 * blocked_) + 2 * bounds_.application);
   }
   [[nodiscard]] Seconds stall() const { return bounds_.request + control(); }
 
   Bounds bounds_;
+  Duration blocked_;
   int paths_;
 };
 

@@ -71,6 +71,8 @@ void screen(std::string& text) {
       }
     } else if (static_cast<unsigned char>(byte) < ' ') {
       throw InputError(position, "a control character; a scenario is a text file in UTF-8");
+    } else if (position.column == 1 && text.compare(at, 3, "```") == 0) {
+      throw InputError(position, "a Markdown fence; remove this line and its partner");
     } else if (byte != ' ') {
       indenting = false;
       if ((byte == '[' || byte == '{') && ++brackets > max_values) {

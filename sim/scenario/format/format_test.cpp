@@ -190,6 +190,7 @@ TEST(Input, IsRefusedWithItsPlaceAndTheLikelyFix) {
   };
   const Case cases[] = {
       {"", "1:1", "begin with 'steps:'"},
+      {"```yaml\nsteps: [open]\n```\n", "1:1", "Markdown fence"},
       {"name: a\n", "1:1", "'steps' is missing"},
       {"steps: []\n", "1:1", "no steps"},
       {"step: [open]\n", "1:1", "did you mean 'steps'"},

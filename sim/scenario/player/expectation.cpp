@@ -91,7 +91,8 @@ class Expectation {
 std::string await_expectation(const Expect& expect, int paths, Endpoints& endpoints, Referee& referee) {
   Expectation expectation(expect, paths, endpoints, referee);
   std::string complaint;
-  referee.await(expect.within, [&] { return (complaint = expectation.complaint()).empty(); });
+  referee.await(
+      expect.within, [&] { return (complaint = expectation.complaint()).empty(); }, &Moment::undelayed);
   return complaint;
 }
 

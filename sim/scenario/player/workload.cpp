@@ -135,12 +135,12 @@ class Workload::Job {
   }
 
   struct Watch {
-    Time since;
+    Moment since;
     std::uint64_t path_failures;
   };
 
   Watch begin_watch() {
-    const Time since = referee_.now().net;
+    const Moment since = referee_.now();
     const std::lock_guard guard(referee_);
     return {since, referee_.requests.path_failures()};
   }
@@ -148,12 +148,13 @@ class Workload::Job {
   // RTRS gives a request no timeout. One that a fault has swallowed, or that is tossed between paths that
   // keep failing, stays until its paths go.
   void check_progress(Watch& watch) {
-    const Duration waited = referee_.now().net - watch.since;
-    if (waited < referee_.bounds().request) return;
+    const Moment now = referee_.now();
     std::unique_lock guard(referee_);
     const bool excused = referee_.excuses.scripted || referee_.excuses.lost_requests ||
                          referee_.requests.path_failures() - watch.path_failures > 4 * max_paths;
     guard.unlock();
+    const Duration waited = excused ? now.undelayed - watch.since.undelayed : now.net - watch.since.net;
+    if (waited < referee_.bounds().request) return;
     if (!excused)
       referee_.report("stuck-request", fmt::format("no request has completed for {}", rounded(waited)));
     owner_.endpoints_.shake_off_requests();

@@ -9,10 +9,10 @@
 // The checks on RTRS as a whole. Each is told what happened and when, and reports what must not have.
 namespace verbstorm::scenario {
 
-// `net` stands still while something is held back on purpose, so bounds are measured on it.
 struct Moment {
   Time real{};
-  Time net{};
+  Time net{};        // Without injected delay, and without time blocked in the provider. Bounds are on this.
+  Time undelayed{};  // Without injected delay only. Patience is on this, since it has to run out.
   [[nodiscard]] Duration held() const { return real - net; }
 };
 

@@ -12,6 +12,10 @@ namespace {
 
 constexpr auto device_removal = faults::Point::event(RDMA_CM_EVENT_DEVICE_REMOVAL);
 
+bool may_block(Op op) {
+  return op == Op::rdma_connect || op == Op::rdma_disconnect || op == Op::rdma_destroy_id;
+}
+
 // Whether it may touch other paths than the one it struck, or go on doing harm.
 bool strikes_device(const faults::Action& action) {
   const auto* become = std::get_if<faults::BecomeEvent>(&action);
@@ -59,7 +63,7 @@ Referee::~Referee() {
 Moment Referee::moment() {
   const Duration injected = environment_.injected_delay();
   const Time real = environment_.now();
-  return {real, (blocked_calls_ > 0 ? blocked_since_ : real - injected) - blocked_};
+  return {real, (blocked_calls_ > 0 ? blocked_since_ : real - injected) - blocked_, real - injected};
 }
 
 Moment Referee::now() {
@@ -77,22 +81,22 @@ void Referee::stir() {
   if (stirred_.waiters > 0) environment_.notify_all(stirred_);
 }
 
-bool Referee::await(Duration patience, const std::function<bool()>& condition) {
+bool Referee::await(Duration patience, const std::function<bool()>& condition, Time Moment::* clock) {
   constexpr Duration shortest_nap = 200us;
   const Duration longest_nap = simulated() ? Duration(4s) : 50ms;
   std::unique_lock guard(*this);
-  const Time deadline = moment().net + patience;
+  const Time deadline = moment().*clock + patience;
   for (Duration nap = shortest_nap;;) {
     const std::uint64_t seen = stirs_;
-    const bool last_try = moment().net >= deadline;
+    const bool last_try = moment().*clock >= deadline;
     guard.unlock();
     if (condition()) return true;
     if (last_try) return false;
     guard.lock();
     const Moment start = moment();
-    if (stirs_ == seen && start.net < deadline) {
-      // Net time may be standing still, so a short remainder must not make this spin.
-      const Duration left = std::max(deadline - start.net, nap / 4);
+    if (stirs_ == seen && start.*clock < deadline) {
+      // The clock may be standing still, so a short remainder must not make this spin.
+      const Duration left = std::max(deadline - start.*clock, nap / 4);
       environment_.wait(stirred_, start.real + std::min(nap, left), {"the stack to reach a state"});
     }
     nap = stirs_ == seen ? std::min(4 * nap, longest_nap) : shortest_nap;
@@ -152,7 +156,7 @@ void Referee::state_changed(const rtrs::rt::Note& note, Label label) {
   stage_.recorder.journal().reached("transition", legal->text);
   const Transition change{label, legal->from, legal->to};
   const Moment when = moment();
-  if (label.side == Side::client && change.to != State::connected) requests.path_failed();
+  if (label.side == Side::client && change.from == State::connected) requests.path_failed();
   // An open that fails closes the paths that it has connected.
   if (opening_ && label.side == Side::client && change.to == State::closing)
     momentary_cause(only(label.path));
@@ -166,8 +170,10 @@ void Referee::calling(Op op, Label label) {
   connect_time_.calling(op, label);
   if (label.side != Side::none) setup.calling(op, environment_.task());
   if (op == Op::rdma_resolve_addr) disconnects_.connecting(label, moment());
+  // A request can still board a path just after the note that it has failed, but not after this.
+  if (op == Op::rdma_destroy_qp && label.side == Side::client) requests.path_failed();
   if (op == Op::rdma_accept) heartbeat_.accepting(label);
-  if (op == Op::rdma_destroy_id && blocked_calls_++ == 0) {
+  if (may_block(op) && blocked_calls_++ == 0) {
     blocked_since_ = environment_.now() - environment_.injected_delay();
   }
 }
@@ -175,7 +181,7 @@ void Referee::calling(Op op, Label label) {
 void Referee::returned(Op op, Label label, int error) {
   if (error != 0) connect_time_.failed(op, label, moment());
   if (label.side != Side::none) setup.returned(op, environment_.task(), error);
-  if (op == Op::rdma_destroy_id && --blocked_calls_ == 0) {
+  if (may_block(op) && --blocked_calls_ == 0) {
     blocked_ += environment_.now() - environment_.injected_delay() - blocked_since_;
   }
 }

@@ -29,8 +29,8 @@ class Referee final : public interpose::Watcher {
   void observe(const rtrs::rt::Note& note, Label label);
   Moment now();
   void report(std::string_view kind, std::string message);
-  // Tries `condition` whenever the stack has something to say, and now and then, for `patience` of net time.
-  bool await(Duration patience, const std::function<bool()>& condition);
+  // Tries `condition` whenever the stack has something to say, and now and then, for as long as `patience`.
+  bool await(Duration patience, const std::function<bool()>& condition, Time Moment::* clock = &Moment::net);
   // A call that closes so many paths has returned.
   void closed(std::string_view call, Time net_start, int paths);
   [[nodiscard]] const Bounds& bounds() const { return bounds_; }
@@ -98,7 +98,7 @@ class Referee final : public interpose::Watcher {
   bool opening_ = false;
   WaitQueue stirred_;
   std::uint64_t stirs_ = 0;
-  // A provider may keep a caller inside rdma_destroy_id for seconds. That is not the stack's time either.
+  // siw keeps a caller inside some CM calls for up to minutes, and no stack can interrupt that.
   int blocked_calls_ = 0;
   Time blocked_since_{};
   Duration blocked_{};
