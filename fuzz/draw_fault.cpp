@@ -77,7 +77,7 @@ const std::array<std::vector<Target>, phase_count>& targets() {
        target(Op::ibv_reg_mr), target(Op::ibv_alloc_mw, Side::client),
        target(Point::completion(Point::Queue::send)), target(Point::completion(Point::Queue::receive))},
       {target(Op::rdma_disconnect), target(RDMA_CM_EVENT_DISCONNECTED),
-       target(RDMA_CM_EVENT_REJECTED, Side::client), target(Op::ibv_modify_qp), target(Op::rdma_ack_cm_event),
+       target(RDMA_CM_EVENT_REJECTED, Side::client), target(Op::rdma_ack_cm_event),
        target(Op::rdma_destroy_qp), target(Op::ibv_destroy_cq), target(Op::ibv_dereg_mr),
        target(Op::ibv_dealloc_pd), target(Op::rdma_destroy_id)},
   }};
@@ -135,7 +135,7 @@ faults::Fault FaultDrawer::draw(std::size_t phase) {
   faults::Fault fault{.at = chosen->at, .side = chosen->side};
   if (fault.side == Side::none) fault.side = dice_.among({Side::client, Side::server});
   if (scenario_.client.paths > 1 && dice_.one_in(3)) fault.path = dice_.below(scenario_.client.paths);
-  fault.nth.first = fault.nth.last = static_cast<std::uint32_t>(dice_.small(12));
+  fault.nth.first = fault.nth.last = static_cast<std::uint32_t>(dice_.small(dice_.one_in(2) ? 2 : 12));
   if (chosen->actions[kind].empty()) {
     fault.action = timing_action(phase);
     return fault;

@@ -34,7 +34,7 @@ ClientSettings draw_client(Dice& dice, Duration heartbeat_interval) {
           .invalidate_reads = dice.one_in(3),
           .policy = draw_policy(dice),
           .connect_timeout = dice.among<Duration>({1s, 2s}),
-          .reconnect_delay = dice.among<Duration>({20ms, 200ms, 1s, 4s}),
+          .reconnect_delay = dice.among<Duration>({50ms, 250ms, 1s, 4s}),
           .max_reconnect_attempts = dice.among({-1, -1, -1, 0, 1, 4}),
           .heartbeat_interval = heartbeat_interval,
           .heartbeat_misses = dice.between(2, 5)};
@@ -46,7 +46,7 @@ class StepDrawer {
       : dice_(dice),
         scenario_(scenario),
         faults_(dice, scenario),
-        kinds_(dice, {6, 5, 2, 3, 2, 2, 2, 3, 6, 2, 3, 1}),
+        kinds_(dice, {6, 5, 2, 3, 2, 2, 3, 2, 7, 2, 3, 1}),
         changes_(dice, {1, 1, 1, 1, 1}) {}
 
   Steps story() {
@@ -117,7 +117,7 @@ class StepDrawer {
   }
 
   void add_open(Steps& steps) {
-    const bool faulty = dice_.one_in(3);
+    const bool faulty = dice_.one_in(2);
     if (faulty) steps.push_back({Inject{faults_.while_connecting()}});
     const Open open{.paths = dice_.one_in(8) ? 1 + path() : 0};
     steps.push_back({open});
@@ -173,16 +173,20 @@ class StepDrawer {
 
   // A fault needs something to strike.
   void add_fault(Steps& steps) {
+    if (dice_.one_in(3)) {
+      steps.push_back({Inject{faults_.while_connecting()}});
+      return add_under_load(steps, {PathControl{PathControl::Verb::reconnect, path()}});
+    }
     steps.push_back({Inject{faults_.at_any_time()}});
-    if (dice_.one_in(2)) steps.push_back({io(dice_.one_in(2))});
+    if (!dice_.one_in(4)) steps.push_back({io(dice_.one_in(2))});
     if (dice_.one_in(3)) add_path_control(steps);
   }
 
   Twist twist(Side role) {
     PeerField field = dice_.among(peer_fields());
     while (sender(field.message) != role) field = dice_.among(peer_fields());
-    const int nth = dice_.among({1, 1, 1, 2});
-    if (dice_.one_in(3)) {
+    const int nth = dice_.among({1, 1, 2});
+    if (dice_.one_in(2)) {
       return {dice_.among({Twist::How::omit, Twist::How::repeat, Twist::How::late}), field.message, nth};
     }
     const ServerSettings& server = scenario_.server;

@@ -117,6 +117,7 @@ void Scheduler::point(ObjectRef object) {
 void Scheduler::pause(Duration length) {
   const Time end = now_ + length;
   const ObjectRef object = ready_.front().object;
+  if (on_pause_) on_pause_(length);
   delays_.begin_injected_delay();
   while (wait(nullptr, end, {"the end of a pause before", object})) continue;
   delays_.end_injected_delay();

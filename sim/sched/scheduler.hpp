@@ -45,6 +45,8 @@ class Scheduler {
   void set_label(Label label) { current_->label = label; }
   [[nodiscard]] std::string task_name(TaskId task) const;
   Timers& timers() { return timers_; }
+  // `listener` is called on each task that the strategy pauses.
+  void on_pause(std::function<void(Duration)> listener) { on_pause_ = std::move(listener); }
 
   TaskId spawn(const char* name, std::function<void()> body);
   void join(TaskId task);
@@ -98,6 +100,7 @@ class Scheduler {
 
   Strategy& strategy_;
   Environment& delays_;
+  std::function<void(Duration)> on_pause_;
   Timers timers_;
   Fiber host_;
   std::vector<Slot> slots_;       // By task id.

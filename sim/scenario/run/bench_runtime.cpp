@@ -77,6 +77,17 @@ int BenchRuntime::path_number(const sockaddr& /*client*/, const sockaddr& server
   return -1;
 }
 
+void BenchRuntime::record_pause(Duration length) {
+  stage_.recorder.record(static_cast<std::uint64_t>(length.count()), [length] {
+    const std::vector<Frame> frames = symbolise(capture_stack());
+    const Frame* place = culprit(frames);
+    return TraceLine{
+        .kind = TraceKind::fault,
+        .text = place != nullptr ? "at " + location(*place) : "in the bench",
+        .remark = fmt::format("paused for {:.6g} s", std::chrono::duration<double>(length).count())};
+  });
+}
+
 void BenchRuntime::note(const rtrs::rt::Note& note) {
   const Label own = stage_.environment.label();
   {

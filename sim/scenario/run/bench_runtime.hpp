@@ -26,7 +26,8 @@ class BenchRuntime : public rtrs::rt::Runtime {
 
  protected:
   BenchRuntime(scenario::Stage& stage, HeapWatch& heap, int paths, bool watches_atomics);
-  scenario::Stage& stage() { return stage_; }
+  // Puts it in the story that the calling task is taken off the CPU. Needs the environment's lock.
+  void record_pause(Duration length);
   static Label to_bench(rtrs::rt::Label label) { return {static_cast<Side>(label.side), label.path}; }
 
  private:

@@ -37,6 +37,7 @@ FiberRuntime::FiberRuntime(sched::FiberEnvironment& environment, scenario::Stage
       descriptors_(environment.descriptors()) {
   if (last_id > UINT32_MAX / 2) last_id = 0;
   id_base_ = last_id;
+  scheduler_.on_pause([this](Duration length) { record_pause(length); });
 }
 
 rt::ThreadHandle FiberRuntime::spawn(const char* name, std::function<void()> body) {

@@ -4,8 +4,6 @@
 
 #include <utility>
 
-#include "sim/core/units.hpp"
-
 namespace verbstorm::run {
 
 namespace rt = rtrs::rt;
@@ -111,10 +109,7 @@ void ThreadRuntime::maybe_hold(const void* site) {
   if (holds_left_ == 0 || !random.one_in(odds * visits)) return;
   --holds_left_;
   const Duration length = longest / (1U << random.below(10));
-  stage().recorder.record(0, [&] {
-    return TraceLine{
-        .kind = TraceKind::fault, .text = "at a lock", .remark = "held for " + format_duration(length)};
-  });
+  record_pause(length);
   WaitQueue nobody;
   const Time end = environment_.now() + length;
   environment_.begin_injected_delay();
