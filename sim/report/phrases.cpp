@@ -6,20 +6,6 @@
 #include <cctype>
 
 namespace verbstorm::report {
-namespace {
-
-std::string shell_word(const std::string& word) {
-  const auto plain = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 ||
-           std::string_view("_-./+=:@,").find(static_cast<char>(letter)) != std::string_view::npos;
-  };
-  if (std::ranges::all_of(word, plain)) return word;
-  std::string quoted = "'";
-  for (const char letter : word) quoted += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
-  return quoted + "'";
-}
-
-}  // namespace
 
 std::string clock_text(Time time) {
   const auto milliseconds = std::chrono::duration_cast<std::chrono::milliseconds>(time).count();
@@ -56,8 +42,20 @@ std::string frame_text(const Frame& frame) {
   return frame.function.empty() ? location(frame) : location(frame) + "  " + frame.function;
 }
 
+std::string shell_word(const std::string& word) {
+  const auto plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 ||
+           std::string_view("_-./+=:@,").find(static_cast<char>(letter)) != std::string_view::npos;
+  };
+  if (!word.empty() && std::ranges::all_of(word, plain)) return word;
+  std::string quoted = "'";
+  for (const char letter : word) quoted += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
+  return quoted + "'";
+}
+
 std::string replay_command(const RunResult& result) {
-  return result.replay.empty() ? result.rerun : "verbstorm replay " + shell_word(result.replay);
+  return result.replay.empty() || !result.rerun.empty() ? result.rerun
+                                                        : "verbstorm replay " + shell_word(result.replay);
 }
 
 std::string tally(std::span<const RunResult> results) {

@@ -14,6 +14,8 @@ std::string setting(const RunResult& result);                                 //
 std::string task_title(const std::string& process, const std::string& task);  // "rping[2]: thread 1"
 std::string source_of(const Finding& finding);  // Where the program's own code was; may be empty.
 std::string frame_text(const Frame& frame);
+// Quoted, if a shell would need that.
+std::string shell_word(const std::string& word);
 // A command that repeats the run, or empty.
 std::string replay_command(const RunResult& result);
 // "7 passed, 1 failed"

@@ -6,4 +6,4 @@ target_link_libraries(verbstorm PRIVATE verbstorm_cli verbstorm_exec verbstorm_f
 add_dependencies(verbstorm verbstorm-preload)
 set_source_files_properties(main.cpp PROPERTIES COMPILE_DEFINITIONS VERBSTORM_VERSION="${PROJECT_VERSION}")
 verbstorm_link_pipeline(verbstorm)
-verbstorm_tests(output_test SOURCES output_test.cpp output.cpp LINK verbstorm_cli verbstorm_report)
+verbstorm_tests(output_test SOURCES output_test.cpp output.cpp LINK verbstorm_cli verbstorm_report verbstorm_host)

@@ -5,11 +5,14 @@
 #include <string>
 #include <vector>
 
+#include "sim/report/phrases.hpp"
 #include "sim/scenario/run/run.hpp"
 #include "tools/cli/command.hpp"
 #include "tools/verbstorm/output.hpp"
 
 namespace verbstorm::tools {
+
+using report::shell_word;
 
 // Where real devices come from: --host and --kernel.
 class GuestChoice {
@@ -53,8 +56,5 @@ class Backend {
   std::optional<std::uint64_t> seed_;
   GuestChoice guest_;
 };
-
-// Quoted, if a shell would need that.
-std::string shell_word(const std::string& word);
 
 }  // namespace verbstorm::tools

@@ -52,8 +52,7 @@ class CampaignPrinter final : public fuzz::Campaign::Listener {
 
   void found(RunResult result, bool exact) override {
     show("");
-    const std::string file = shell_word(result.replay);
-    result.rerun = exact ? "verbstorm replay " + file : "verbstorm fuzz " + file + settings_.backend.words();
+    if (!exact) result.rerun = "verbstorm fuzz " + shell_word(result.replay) + settings_.backend.words();
     settings_.output.add(std::move(result));
   }
 

@@ -7,6 +7,7 @@
 #include <cstdio>
 
 #include "sim/core/files.hpp"
+#include "sim/host/guest.hpp"
 #include "sim/report/formats.hpp"
 #include "sim/report/phrases.hpp"
 #include "sim/report/story.hpp"
@@ -77,12 +78,16 @@ void Output::relocate(const std::string& subfolder, const std::string& suffix) {
   }
 }
 
-void Output::prepare() const {
+void Output::prepare() {
   try {
     require_writable(folder_);
   } catch (const BadInput& refusal) {
     if (folder_chosen_) throw;
-    throw BadInput(fmt::format("{}; choose another folder for findings with --out", refusal.what()));
+    if (!host::inside_guest()) {
+      throw BadInput(fmt::format("{}; choose another folder for findings with --out", refusal.what()));
+    }
+    // Under `verbstorm vm` the current folder is read-only, and the story is printed all the same.
+    folder_ = "/tmp" / folder_;
   }
   for (const fs::path& file : {json_file_, junit_file_}) {
     if (file.empty() || is_device(file)) continue;

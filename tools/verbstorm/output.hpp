@@ -29,7 +29,7 @@ class Output {
   // For one of several processes that were given the same options: out/<subfolder>, results<suffix>.json.
   void relocate(const std::string& subfolder, const std::string& suffix);
   // Before anything runs: refuses a place that cannot be written. Makes nothing.
-  void prepare() const;
+  void prepare();
   // Makes and returns the folders that a guest must be able to write to. Those that stay empty are
   // removed again when this object goes.
   std::vector<std::filesystem::path> folders_for_guest();

@@ -57,7 +57,6 @@ int replay_file(ReplaySettings& settings) {
 
   RunResult result = fuzz::replay(file);
   result.replay = settings.file;
-  result.rerun = "verbstorm replay " + shell_word(settings.file);
   if (result.verdict == Verdict::error && file.replay->build != build_id()) {
     result.reason +=
         fmt::format(". It was recorded by build {} and this is {}; `verbstorm fuzz {}` searches it afresh",
