@@ -43,14 +43,15 @@ pid_t spawn_remover(const std::string& device, int errors) {
   return pid;
 }
 
-// librdmacm keeps a removed device open until it next lists them. The call goes to the library itself, so
-// that it neither counts for a fault nor appears in the trace.
+// librdmacm keeps a removed device open until it next lists them. The call takes the program's own route,
+// through the pipeline if there is one: otherwise the devices that the library opens would count as leaks.
 void release_removed_devices() {
   void* library = dlopen("librdmacm.so.1", RTLD_LAZY | RTLD_NOLOAD);
   if (library == nullptr) return;
-  const auto get_devices = reinterpret_cast<decltype(&rdma_get_devices)>(dlsym(library, "rdma_get_devices"));
+  const auto get_devices =
+      reinterpret_cast<decltype(&rdma_get_devices)>(dlsym(RTLD_DEFAULT, "rdma_get_devices"));
   const auto free_devices =
-      reinterpret_cast<decltype(&rdma_free_devices)>(dlsym(library, "rdma_free_devices"));
+      reinterpret_cast<decltype(&rdma_free_devices)>(dlsym(RTLD_DEFAULT, "rdma_free_devices"));
   if (ibv_context** devices = get_devices(nullptr)) free_devices(devices);
   dlclose(library);
 }
