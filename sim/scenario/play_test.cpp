@@ -54,7 +54,7 @@ TEST(Play, ASessionThatCannotComeBackIsAFinding) {
   scenario.server.handshake_timeout = 1ns;
   const RunResult result = run::run_isolated(scenario, {}).result;
   ASSERT_NE(run::first_error(result), nullptr);
-  EXPECT_EQ(run::first_error(result)->kind, "no-recovery");
+  EXPECT_EQ(run::first_error(result)->kind, "no-recovery") << run::first_error(result)->message;
 }
 
 TEST(Play, ARequestThatAScriptSwallowsIsShakenOff) {

@@ -27,8 +27,10 @@ class Convergence {
       std::string complaint = attempt();
       if (complaint.empty()) return {};
       // An attempt that was held back proves nothing.
-      const bool fair = referee_.now().held() - start.held() <=
-                        std::min(referee_.bounds().shortest_timer, scenario_.client.connect_timeout) / 2;
+      const bool fair =
+          referee_.now().held() - start.held() <=
+          std::max<Duration>(std::min(referee_.bounds().shortest_timer, scenario_.client.connect_timeout) / 2,
+                             500us);
       if (hopeless_ || (start.net >= deadline_ && fair)) return complaint;
       rtrs::rt::runtime().sleep_until(rtrs::rt::now() + pause);
     }
