@@ -1,5 +1,5 @@
 version: 1
-name: post-fails
+name: beat-not-posted
 description: A heartbeat that cannot be posted fails the path, with the errno of the post.
 client: {heartbeat_interval: 300ms}
 steps:
