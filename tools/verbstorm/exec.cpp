@@ -33,7 +33,7 @@ std::string rerun_command(const ExecSettings& settings, std::span<const faults::
   return command;
 }
 
-void check_usage(const ExecSettings& settings) {
+void check_usage(ExecSettings& settings) {
   if (settings.sweep && settings.fuzz)
     throw BadInput("--sweep and --fuzz are two campaigns; give one at a time");
   if (!settings.fuzz && (settings.seed || settings.runs || settings.time)) {
