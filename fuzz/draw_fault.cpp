@@ -52,6 +52,8 @@ Target target(rdma_cm_event_type event, Side side = Side::none) {
 const std::array<std::vector<Target>, phase_count>& targets() {
   static const std::array<std::vector<Target>, phase_count> all{{
       {target(Point::alloc()),
+       target(Op::rdma_bind_addr, Side::server),
+       target(Op::rdma_listen, Side::server),
        target(Op::rdma_create_event_channel),
        target(Op::rdma_create_id),
        target(Op::rdma_resolve_addr, Side::client),

@@ -158,6 +158,7 @@ class StepDrawer {
   void add_server_restart(Steps& steps) {
     add_under_load(steps, {StopServer{}});
     if (dice_.one_in(3)) steps.push_back(sleep());
+    if (dice_.one_in(4)) steps.push_back({Inject{faults_.while_connecting()}});
     StartServer start;
     if (dice_.one_in(2)) start.settings = draw_server(dice_, scenario_.server.heartbeat_interval);
     if (!dice_.one_in(6)) steps.push_back({start});
