@@ -24,7 +24,7 @@ endif()
 
 # verbstorm_folder(FOLDER [asan] [tsan]): adds a folder, instrumented and tested under the sanitizers named.
 # Under any other it is compiled as for release, and its tests are left to that build. The sanitizers are there
-# to judge the stack, and instrumenting the rest would triple the time to build and to fuzz.
+# to judge the stack, and instrumenting the rest would only slow down building and fuzzing.
 function(verbstorm_folder folder)
   get_directory_property(options COMPILE_OPTIONS)
   if(sanitize AND (VERBSTORM_SANITIZER IN_LIST ARGN OR VERBSTORM_SANITIZE_ALL))

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 #include <rapidcheck/Gen.h>
 
+#include <algorithm>
 #include <set>
 
 #include "fuzz/draw_fault.hpp"

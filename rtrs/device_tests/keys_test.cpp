@@ -2,6 +2,8 @@
 
 #include <rdma/rdma_verbs.h>
 
+#include <algorithm>
+
 #include "rtrs/device_tests/stack_fixture.hpp"
 #include "rtrs/transport/device.hpp"
 #include "rtrs/wire/handshake.hpp"

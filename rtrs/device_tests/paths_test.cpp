@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "rtrs/device_tests/stack_fixture.hpp"
 
 namespace rtrs::tests {

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cerrno>
 
 #include "sim/checks/arguments.hpp"

@@ -2,6 +2,8 @@
 
 #include <arpa/inet.h>
 
+#include <algorithm>
+
 #include "sim/contract/peer.hpp"
 
 namespace verbstorm::contract {

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "sim/contract/peer.hpp"
 
 namespace verbstorm::contract {

@@ -1,6 +1,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
 #include "sim/exec/fault_list.hpp"
 #include "sim/exec/shared/board.hpp"
 #include "sim/exec/timing_faults.hpp"

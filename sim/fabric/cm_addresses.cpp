@@ -1,5 +1,7 @@
 // Binding, resolving and listening.
 
+#include <algorithm>
+
 #include "sim/fabric/cm.hpp"
 
 namespace verbstorm::fabric {

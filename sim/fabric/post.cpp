@@ -1,5 +1,6 @@
 // Posting: checks a work request, and copies it into its queue. Keys and payload are looked at later.
 
+#include <algorithm>
 #include <cstring>
 
 #include "sim/fabric/verbs.hpp"

@@ -6,6 +6,8 @@
 #include <spawn.h>
 #include <sys/wait.h>
 
+#include <algorithm>
+
 #include "sim/core/failure.hpp"
 #include "sim/core/files.hpp"
 #include "sim/host/devices.hpp"

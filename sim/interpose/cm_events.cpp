@@ -153,7 +153,7 @@ void CmEvents::replace(const rdma_cm_event& original, const faults::BecomeEvent&
   rdma_cm_event event = make_event(state.id, become.event, become.status);
   switch (become.event) {
     case RDMA_CM_EVENT_DEVICE_REMOVAL:
-      return remove_device(state.id, become.status, std::move(gates));
+      return remove_device(state.id, become.status, gates);
     case RDMA_CM_EVENT_ADDR_ERROR:
     case RDMA_CM_EVENT_ROUTE_ERROR:
       if (original.event != become.event) state.withheld = original.event;
@@ -184,7 +184,7 @@ void CmEvents::fail_connection(const rdma_cm_event& original, std::uint32_t sile
   }
 }
 
-void CmEvents::remove_device(rdma_cm_id* id, std::optional<int> status, Gates gates) {
+void CmEvents::remove_device(rdma_cm_id* id, std::optional<int> status, const Gates& gates) {
   pretending_ = true;
   std::vector<rdma_cm_id*> ids;
   if (id->verbs != nullptr) ids = connections_.ids_on(id->verbs);
@@ -239,14 +239,17 @@ bool CmEvents::pretend(Invocation& call) {
   IdState* state = pretending_ ? connections_.find(call.id) : nullptr;
   if (state == nullptr) return false;
   const bool no_address = state->withheld == RDMA_CM_EVENT_ADDR_RESOLVED;
+  const bool too_early =
+      state->withheld && (call.op == Op::rdma_resolve_route || call.op == Op::rdma_connect);
+  // There was never a connection, and no event will come.
+  const bool nothing_to_end =
+      call.op == Op::rdma_disconnect && state->synchronous && state->silenced == connection_events;
   if (state->removed && needs_device(call.op)) {
     call.answer(call, ENXIO);
   } else if (state->withheld && call.op == (no_address ? Op::rdma_resolve_addr : Op::rdma_resolve_route)) {
     resolve_again(call, *state);
-  } else if (state->withheld && (call.op == Op::rdma_resolve_route || call.op == Op::rdma_connect)) {
+  } else if (too_early || nothing_to_end) {
     call.answer(call, EINVAL);
-  } else if (call.op == Op::rdma_disconnect && state->synchronous && state->silenced == connection_events) {
-    call.answer(call, EINVAL);  // There was never a connection, and no event will come.
   } else {
     return false;
   }

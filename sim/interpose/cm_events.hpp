@@ -49,7 +49,7 @@ class CmEvents {
   void follow(const rdma_cm_event& event, bool nested);
   void replace(const rdma_cm_event& original, const faults::BecomeEvent& become, Gates gates);
   void fail_connection(const rdma_cm_event& original, std::uint32_t silenced);
-  void remove_device(rdma_cm_id* id, std::optional<int> status, Gates gates);
+  void remove_device(rdma_cm_id* id, std::optional<int> status, const Gates& gates);
   void orphan(const rdma_cm_event& request);
   void resolve_again(Invocation& call, IdState& state);
 

@@ -51,7 +51,7 @@ struct Thunks<op, Returned (*)(Parameters...)> {
       }
     }
     std::fprintf(stderr, "verbstorm: cannot intercept %s: its providers have too many forms of it\n",
-                 name(op).data());
+                 std::string(name(op)).c_str());
     std::abort();
   }
 };

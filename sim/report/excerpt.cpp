@@ -102,8 +102,8 @@ std::vector<ObjectRef> related_objects(std::span<const TraceLine> trace, const F
   int own_lines = 4;
   for (auto line = trace.rbegin(); line != trace.rend() && related.size() < most; ++line) {
     if (line->process != finding.process || line->objects.empty()) continue;
-    if (!(line->task == finding.task && own_lines-- > 0) && std::ranges::none_of(line->objects, named))
-      continue;
+    const bool own = line->task == finding.task && own_lines-- > 0;
+    if (!own && std::ranges::none_of(line->objects, named)) continue;
     for (const ObjectRef object : line->objects) {
       if (of_a_connection(object) && !contains(related, object)) related.push_back(object);
     }

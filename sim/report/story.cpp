@@ -116,6 +116,7 @@ std::string arrow(const Excerpt::Row& row) {
 // columns are narrowed until the last one has room.
 std::vector<std::size_t> column_starts(const Excerpt& told, std::size_t first) {
   std::vector<std::size_t> widths;
+  widths.reserve(told.columns.size());
   for (const std::string& name : told.columns) widths.push_back(std::max<std::size_t>(width(name) + 3, 26));
   const std::size_t between = widths.size() - 1;
   constexpr std::size_t last_column = 42;

@@ -1,5 +1,7 @@
 // Each event is acknowledged exactly once, and a destroy waits until it is.
 
+#include <algorithm>
+
 #include "sim/checks/arguments.hpp"
 #include "sim/checks/table.hpp"
 

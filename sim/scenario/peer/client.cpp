@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cstring>
 
 #include "rtrs/runtime/sync.hpp"

@@ -1,5 +1,7 @@
 #include "sim/scenario/player/endpoints.hpp"
 
+#include <algorithm>
+
 #include "sim/scenario/peer/peer.hpp"
 
 namespace verbstorm::scenario {
