@@ -1,11 +1,14 @@
 // What needs no device: addresses, options, state tables, permits and the order of a chunk's requests.
 
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <infiniband/ib.h>
 
 #include <rtrs/client.hpp>
 #include <rtrs/server.hpp>
+
+#include <thread>
 
 #include "rtrs/client/permits.hpp"
 #include "rtrs/server/operation.hpp"

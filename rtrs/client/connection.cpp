@@ -47,9 +47,7 @@ Result<> Connection::resolve() {
   const Address destination = path_.address().destination.with_port(options.port);
   const rt::Lock lock(mutex_);
   RTRS_TRY(cm_.create_id(id_, destination, this));
-  return check_cm(
-      rdma_resolve_addr(id_.get(), c_address(source), c_address(destination), timeout_ms(options)),
-      "rdma_resolve_addr");
+  return cm_.resolve_address(id_.get(), c_address(source), c_address(destination), timeout_ms(options));
 }
 
 void Connection::handle(const transport::CmEvent& event) {

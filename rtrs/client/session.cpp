@@ -70,7 +70,7 @@ Result<PathId> Session::add_path(const PathAddress& address) {
 
 Result<> Session::remove_path(PathId id) {
   const auto path = find_path(id);
-  RTRS_TRY(path);
+  if (!path) return tl::unexpected(path.error());
   (*path)->retire();
   (*path)->join();
   unlink(**path);

@@ -70,6 +70,13 @@ Result<> CmThread::create_id(Handle<rdma_cm_id>& id, const Address& address, voi
   return {};
 }
 
+Result<> CmThread::resolve_address(rdma_cm_id* id, sockaddr* source, sockaddr* destination, int timeout_ms) {
+  // librdmacm stores the addresses in the id after it has asked the kernel, and again when it fetches the
+  // answer.
+  const rt::Lock lock(fetching_);
+  return check_cm(rdma_resolve_addr(id, source, destination, timeout_ms), "rdma_resolve_addr");
+}
+
 void CmThread::destroy_qp(rdma_cm_id* id) {
   const rt::Lock lock(fetching_);
   rdma_destroy_qp(id);

@@ -37,6 +37,7 @@ class CmThread {
   void close() { channel_.reset(); }
 
   Result<> create_id(Handle<rdma_cm_id>& id, const Address& address, void* context);
+  Result<> resolve_address(rdma_cm_id* id, sockaddr* source, sockaddr* destination, int timeout_ms);
   // rdma_get_cm_event() itself modifies the id's QP for some events, so the two must not overlap.
   void destroy_qp(rdma_cm_id* id);
 

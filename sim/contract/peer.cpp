@@ -1,11 +1,13 @@
 #include "sim/contract/peer.hpp"
 
 #include <arpa/inet.h>
+#include <fmt/core.h>
 #include <poll.h>
 
 #include <algorithm>
 #include <cstring>
 #include <system_error>
+#include <thread>
 
 namespace verbstorm::contract {
 namespace {

@@ -14,3 +14,9 @@ if(BUILD_TESTING)
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/cli_test.sh $<TARGET_FILE:verbstorm> ${VERBSTORM_SANITIZER})
   set_tests_properties(scenario/command-line PROPERTIES LABELS sim TIMEOUT 300)
 endif()
+
+# These hand the stack's objects from task to task, in ways that ThreadSanitizer has to see.
+if(VERBSTORM_SANITIZER STREQUAL "tsan")
+  file(GLOB player CONFIGURE_DEPENDS play.cpp player/*.cpp)
+  set_source_files_properties(${player} PROPERTIES COMPILE_OPTIONS "${sanitize}" SKIP_PRECOMPILE_HEADERS ON)
+endif()

@@ -12,6 +12,11 @@
 #include "sim/core/failure.hpp"
 #include "sim/sched/sanitizers.hpp"
 
+#ifdef __SANITIZE_THREAD__
+extern "C" void AnnotateBenignRaceSized(const char* file, int line, void* address, std::size_t size,
+                                        const char* why);
+#endif
+
 namespace verbstorm::sched {
 namespace {
 
@@ -57,6 +62,7 @@ thread_local const ThreadState thread_state;
 Fiber::Fiber() {
 #ifdef __SANITIZE_THREAD__
   tsan_fiber_ = __tsan_get_current_fiber();
+  AnnotateBenignRaceSized(__FILE__, __LINE__, &errno, sizeof errno, "each fiber has its own, at one address");
 #endif
 }
 
@@ -81,8 +87,11 @@ Fiber::~Fiber() {
 #ifdef __SANITIZE_THREAD__
   // A fiber stopped inside the bench is still unobserved, and the sanitizer refuses to end such a one.
   if (frame_ == nullptr) __tsan_destroy_fiber(tsan_fiber_);
-#endif
+  // It would take the next fiber's use of this stack for a race with this one's.
+  ::munmap(const_cast<char*>(top) - size_ - guard_size, guard_size + size_);
+#else
   spare_stacks.push_back(bottom_);
+#endif
 }
 
 void Fiber::switch_to(Fiber& next) {

@@ -22,10 +22,18 @@ Label FiberEnvironment::label() {
 void FiberEnvironment::scheduling_point(ObjectRef object) {
   const tsan::Unobserved unobserved;
   scheduler_.point(object);
+  // librdmacm's own locks order its callers: above all, a destroy comes after the last acknowledgement.
+  if (object.kind == ObjectKind::id || object.kind == ObjectKind::event ||
+      object.kind == ObjectKind::event_channel) {
+    tsan::acquire(this);
+    tsan::release(this);
+  }
 }
 
 bool FiberEnvironment::wait(WaitQueue& queue, Time deadline, WaitReason reason) {
-  return scheduler_.wait(&queue, deadline, reason);
+  const bool in_time = scheduler_.wait(&queue, deadline, reason);
+  tsan::acquire(this);
+  return in_time;
 }
 
 std::string FiberEnvironment::describe(const Sleeper& sleeper) {

@@ -1,4 +1,5 @@
 #include <gmock/gmock.h>
+#include <sanitizer/lsan_interface.h>
 
 #include <set>
 
@@ -22,6 +23,9 @@ class World {
       : strategy_(std::move(strategy)), environment(*strategy_, 1), scheduler(environment.scheduler()) {}
 
   Ending run(const std::function<void()>& body, Time deadline = 1h) {
+#ifdef __SANITIZE_ADDRESS__
+    const __lsan::ScopedDisabler stuck_fibers_keep_what_they_hold;
+#endif
     const tsan::Unobserved unobserved;
     return scheduler.run("main", unwatched(body), deadline);
   }

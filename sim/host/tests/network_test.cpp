@@ -11,6 +11,7 @@
 #include <sys/wait.h>
 
 #include <csignal>
+#include <cstring>
 
 #include "sim/core/failure.hpp"
 #include "sim/host/devices.hpp"

@@ -7,6 +7,8 @@
 #include <csignal>
 #include <cstring>
 
+#include "sim/sched/sanitizers.hpp"
+
 namespace verbstorm::run {
 namespace {
 
@@ -26,6 +28,7 @@ bool is_bare(const TitledStack& stack) {
 
 // The environment's lock is not taken: this thread may be holding it.
 void report(Finding finding) {
+  const sched::tsan::Unobserved unobserved;
   if (listener == nullptr || listener->recorder == nullptr) return;
   listener->recorder->report(std::move(finding));
 }

@@ -79,6 +79,8 @@ std::unique_ptr<sched::Strategy> strategy_for(const Options& options, Witness& w
 
 Summary simulate(const Scenario& scenario, const Options& options, Witness& witness, bool tracing) {
   if (tracing) witness.on_device("sim-" + options.profile);
+  // The symboliser sets itself up at its first use, which must not look like one task's doing.
+  if (tracing && sched::tsan::enabled) symbolise(capture_stack());
   const auto strategy = strategy_for(options, witness);
   sched::FiberEnvironment environment(*strategy, options.seed);
   const NetworkShape shape = network_shape(scenario);
@@ -89,6 +91,7 @@ Summary simulate(const Scenario& scenario, const Options& options, Witness& witn
   const sched::Ending ending =
       environment.scheduler().run("scenario", [&] { play(scenario, rig.stage); }, duration_bound(scenario));
   if (std::optional<Finding> hang = explain_ending(ending, environment, rig.stage)) {
+    const std::lock_guard guard(environment);
     rig.stage.recorder.report(std::move(*hang));
   }
   return rig.finish();

@@ -45,6 +45,7 @@ void add_unacknowledged_events(Finding& finding, scenario::Stage& stage) {
 
 std::optional<Finding> explain_ending(sched::Ending ending, sched::FiberEnvironment& environment,
                                       scenario::Stage& stage) {
+  const sched::tsan::Unobserved unobserved;
   const std::vector<Sleeper> sleepers = environment.scheduler().sleepers();
   if (sleepers.empty()) return std::nullopt;
   const Chain chain = telling_chain(sleepers);

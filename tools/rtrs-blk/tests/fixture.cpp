@@ -93,13 +93,17 @@ std::future<int> start(rtrs::Client& session, const Submit& submit) {
 
 int read_into(rtrs::rnbd::Client& client, std::uint64_t offset, std::string& data) {
   const rtrs::ReadSegment segment{std::as_writable_bytes(std::span(data))};
-  const Submit read = [&](auto& permit, auto done) { return client.read(permit, offset, segment, done); };
+  const Submit read = [&](auto& permit, auto done) {
+    return client.read(permit, offset, segment, std::move(done));
+  };
   return start(client.session(), read).get();
 }
 
 int write_from(rtrs::rnbd::Client& client, std::uint64_t offset, const std::string& data) {
   const rtrs::WriteSegment segment{std::as_bytes(std::span(data))};
-  const Submit write = [&](auto& permit, auto done) { return client.write(permit, offset, segment, done); };
+  const Submit write = [&](auto& permit, auto done) {
+    return client.write(permit, offset, segment, std::move(done));
+  };
   return start(client.session(), write).get();
 }
 

@@ -141,8 +141,12 @@ TEST_P(KernelServer, ServesVerifiedIoAndEveryOperation) {
 
   std::string page = noise(4096);
   const rtrs::WriteSegment segment{std::as_bytes(std::span(page))};
-  const Submit fua = [&](auto& permit, auto done) { return client->write_durably(permit, 0, segment, done); };
-  const Submit discard = [&](auto& permit, auto done) { return client->discard(permit, 0, 4096, done); };
+  const Submit fua = [&](auto& permit, auto done) {
+    return client->write_durably(permit, 0, segment, std::move(done));
+  };
+  const Submit discard = [&](auto& permit, auto done) {
+    return client->discard(permit, 0, 4096, std::move(done));
+  };
   EXPECT_EQ(start(client->session(), fua).get(), 0);
   EXPECT_EQ(start_flush(*client).get(), 0);
   EXPECT_EQ(start(client->session(), discard).get(), 0);

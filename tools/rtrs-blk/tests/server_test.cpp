@@ -60,7 +60,7 @@ class Durability : public GuestTest {
   }
   std::future<int> start_fua(rtrs::rnbd::Client& client) {
     return start(client.session(), [&](auto& permit, auto done) {
-      return client.write_durably(permit, 0, {std::as_bytes(std::span(page))}, done);
+      return client.write_durably(permit, 0, {std::as_bytes(std::span(page))}, std::move(done));
     });
   }
   bool a_sync_is_held() {
@@ -121,7 +121,7 @@ TEST_F(Durability, AFileOnExt4TakesLoadFailoverAndRanges) {
   expect_failover(*client, *network);
 
   const Submit zero = [&](auto& permit, auto done) {
-    return client->write_zeroes(permit, 512, 4 << 20, done);
+    return client->write_zeroes(permit, 512, 4 << 20, std::move(done));
   };
   EXPECT_EQ(start_fua(*client).get(), 0);
   EXPECT_EQ(start(client->session(), zero).get(), 0);
@@ -148,7 +148,7 @@ class BadRequests : public GuestTest {
     const rtrs::ReadSegment into{data};
     const rtrs::WriteSegment from{data};
     const std::size_t count = size > 0 ? 1 : 0;
-    const Submit submit = [&](auto& permit, auto done) {
+    const Submit submit = [&](auto& permit, const auto& done) {
       return direction == reading ? session->read(permit, header, {&into, count}, done)
                                   : session->write(permit, header, {&from, count}, done);
     };
