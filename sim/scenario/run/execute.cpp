@@ -66,7 +66,9 @@ std::unique_ptr<sched::Strategy> strategy_for(const Options& options, Witness& w
   const Schedule& schedule = options.schedule;
   std::unique_ptr<sched::Strategy> strategy;
   if (schedule.choices) {
-    const auto refuse = [](const std::string& why) { throw RigBroke("the replay diverged " + why); };
+    const auto refuse = [&witness](const std::string& why) {
+      witness.on_divergence("the replay diverged " + why);
+    };
     strategy = sched::replaying(*schedule.choices, schedule.exact ? refuse : sched::Diverged());
   } else {
     strategy = sched::make_strategy(schedule.strategy, options.seed);

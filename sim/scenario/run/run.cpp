@@ -42,6 +42,10 @@ class Reporter final : public Witness {
   void fault_fired(std::size_t fault) override { file_.fault_fired(fault); }
   void on_device(const std::string& name) override { file_.add_fact("device", name); }
   void on_choice(const sched::Choice& choice) override { file_.add_fact("choice", bytes_of(choice)); }
+  void on_divergence(const std::string& reason) override {
+    file_.add_fact("error", reason);
+    end({});
+  }
   void on_visit(const faults::Visit& visit) override { file_.add_fact("visit", bytes_of(visit)); }
 
   void run(const Scenario& scenario, const Options& options) {
@@ -72,6 +76,10 @@ class Trap final : public Witness {
     ::_exit(static_cast<int>(ExitStatus::finding));
   }
   void fault_fired(std::size_t /*fault*/) override {}
+  void on_divergence(const std::string& reason) override {
+    fmt::print(stderr, "verbstorm: {}\n", reason);
+    ::_exit(static_cast<int>(ExitStatus::rig_broke));
+  }
 };
 
 // Returns whether the worker got as far as saying that it had ended.
