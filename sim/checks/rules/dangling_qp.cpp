@@ -10,7 +10,7 @@ void destroying_directly(Visit& visit) {
   const Object* id = qp.as<QueuePair>().id.get();
   const auto* handle = id != nullptr ? id->readable<rdma_cm_id>() : nullptr;
   if (handle == nullptr || handle->qp != qp.handle) return;
-  visit.report(visit.books.latent(), "qp-destroyed-behind-cm", {&qp, id},
+  visit.report(visit.books.latent(), "dangling-qp", {&qp, id},
                "ibv_destroy_qp left {1} pointing at {0}; a QP from rdma_create_qp needs rdma_destroy_qp", qp,
                *id);
 }

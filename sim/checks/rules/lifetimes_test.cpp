@@ -175,13 +175,13 @@ TEST_F(Lifetimes, DestroyingAfterForcedRemovalIsOnlyAWarning) {
 TEST_F(Lifetimes, QpDestroyedBehindTheConnectionManager) {
   connect();
   ibv_destroy_qp(client.id->qp);
-  expect("error qp-destroyed-behind-cm", "left id#2 pointing at qp#1");
+  expect("error dangling-qp", "left id#2 pointing at qp#1");
 }
 
 TEST_F(ForeignLifetimes, AMistakeIsAWarningUntilItDoesHarm) {
   connect();
   ibv_destroy_qp(client.id->qp);
-  expect("warning qp-destroyed-behind-cm", "qp#1");
+  expect("warning dangling-qp", "qp#1");
   rdma_disconnect(client.id);
   expect("error use-after-destroy", "qp#1 through id#2");
   finish();

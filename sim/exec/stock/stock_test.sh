@@ -16,10 +16,10 @@ fail() {
 }
 
 declare -A true_warnings=(
-  [rping]="qp-destroyed-behind-cm destroy-order channel-has-reader"
+  [rping]="dangling-qp destroy-order channel-has-reader"
   [rstream]="leak"
-  ["ib_write_bw-R"]="qp-destroyed-behind-cm leak"
-  ["ib_send_lat-R"]="qp-destroyed-behind-cm leak"
+  ["ib_write_bw-R"]="dangling-qp leak"
+  ["ib_send_lat-R"]="dangling-qp leak"
 )
 
 status=0
