@@ -2,24 +2,29 @@
 
 include(GoogleTest)
 
-# Parsing the standard library is most of the cost of a small file, so it is done once.
-set(common_headers <algorithm> <array> <atomic> <chrono> <condition_variable> <deque> <filesystem> <functional>
-    <map> <memory> <mutex> <optional> <span> <string> <string_view> <thread> <tuple> <unordered_map> <variant>
-    <vector> <fmt/format.h>)
+# Parsing the standard library is most of the cost of a small file, so it is done once. What a header's inline
+# functions use is still instantiated for every file, so the stack, whose files are compiled one by one, has less.
+set(common_headers <algorithm> <array> <atomic> <chrono> <functional> <map> <memory> <mutex> <optional> <span> <string>
+    <string_view> <vector>)
+set(bench_headers <condition_variable> <deque> <filesystem> <thread> <tuple> <unordered_map> <variant> <fmt/format.h>)
 file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/empty.cpp CONTENT "")
 function(precompile name)
   cmake_parse_arguments(arg "" "" "OPTIONS;HEADERS;LINK" ${ARGN})
   add_library(${name} OBJECT EXCLUDE_FROM_ALL ${PROJECT_BINARY_DIR}/empty.cpp)
-  target_link_libraries(${name} PRIVATE fmt::fmt ${arg_LINK})
+  set_target_properties(${name} PROPERTIES UNITY_BUILD OFF)
+  target_link_libraries(${name} PRIVATE ${arg_LINK})
   target_compile_options(${name} PRIVATE ${arg_OPTIONS})
   target_precompile_headers(${name} PRIVATE ${common_headers} ${arg_HEADERS})
 endfunction()
-set(test_headers HEADERS <gmock/gmock.h> <gtest/gtest.h> LINK GTest::gmock)
-precompile(verbstorm_pch)
-precompile(verbstorm_test_pch OPTIONS -O0 ${test_headers})
+function(precompile_all flavour)
+  precompile(stack_pch${flavour} OPTIONS ${ARGN} HEADERS <infiniband/verbs.h> <rdma/rdma_cma.h> <tl/expected.hpp>)
+  precompile(bench_pch${flavour} OPTIONS ${ARGN} HEADERS ${bench_headers} LINK fmt::fmt)
+  precompile(test_pch${flavour} OPTIONS ${ARGN} -O0 HEADERS ${bench_headers} <gmock/gmock.h> <gtest/gtest.h>
+             LINK fmt::fmt GTest::gmock)
+endfunction()
+precompile_all("")
 if(sanitize)
-  precompile(verbstorm_pch_sanitized OPTIONS -O1 ${sanitize})
-  precompile(verbstorm_test_pch_sanitized OPTIONS -O0 ${sanitize} ${test_headers})
+  precompile_all(_sanitized -O1 ${sanitize})
 endif()
 
 # verbstorm_folder(FOLDER [asan] [tsan]): adds a folder, instrumented and tested under the sanitizers named.
@@ -41,7 +46,7 @@ endfunction()
 function(verbstorm_defaults target)
   target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
   target_link_libraries(${target} PRIVATE fmt::fmt)
-  target_precompile_headers(${target} REUSE_FROM verbstorm_pch${pch_flavour})
+  target_precompile_headers(${target} REUSE_FROM bench_pch${pch_flavour})
 endfunction()
 
 # verbstorm_library(NAME [LINK lib...]): a static library of this folder's sources, tests aside.
@@ -49,9 +54,14 @@ function(verbstorm_library name)
   cmake_parse_arguments(arg "" "" "LINK" ${ARGN})
   file(GLOB sources CONFIGURE_DEPENDS *.cpp)
   list(FILTER sources EXCLUDE REGEX "_test\\.cpp$")
-  add_library(${name} STATIC ${sources} ${PROJECT_BINARY_DIR}/empty.cpp)
+  add_library(${name} STATIC ${sources})
   verbstorm_defaults(${name})
   target_link_libraries(${name} PUBLIC ${arg_LINK})
+endfunction()
+
+# verbstorm_compile_apart(FILE...): each is an object of its own, which a program can link alone or replace.
+function(verbstorm_compile_apart)
+  set_source_files_properties(${ARGN} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()
 
 # verbstorm_test_program(NAME [SOURCES file...] [LINK lib...]): a GoogleTest program, by default of
@@ -61,12 +71,12 @@ function(verbstorm_test_program name)
   if(NOT arg_SOURCES)
     file(GLOB arg_SOURCES CONFIGURE_DEPENDS *_test.cpp)
   endif()
-  add_executable(${name} ${arg_SOURCES} ${PROJECT_BINARY_DIR}/empty.cpp)
+  add_executable(${name} ${arg_SOURCES})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   target_include_directories(${name} PRIVATE ${PROJECT_SOURCE_DIR})
   target_compile_options(${name} PRIVATE -O0)
   target_link_libraries(${name} PRIVATE ${arg_LINK} fmt::fmt GTest::gmock GTest::gtest_main)
-  target_precompile_headers(${name} REUSE_FROM verbstorm_test_pch${pch_flavour})
+  target_precompile_headers(${name} REUSE_FROM test_pch${pch_flavour})
 endfunction()
 
 # verbstorm_tests(NAME ...): the same, with each case registered under the label "unit".

@@ -14,6 +14,11 @@ set(VERBSTORM_SANITIZER "" CACHE STRING "asan (with UBSan), tsan, or empty")
 option(VERBSTORM_SANITIZE_ALL "Instrument the whole bench, not only what judges the stack" OFF)
 option(VERBSTORM_WERROR "Treat warnings as errors" ON)
 
+# Most of a file's cost is the templates that its neighbours instantiate too, so a target's files are compiled a
+# few at a time. Their private names must therefore differ.
+set(CMAKE_UNITY_BUILD ON CACHE BOOL "Compile several files at a time")
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 10)
+
 # Findings name source lines and walk frame pointers, and assertions stay on, in every build.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2")
 add_compile_options(-g1 -fPIC -fno-omit-frame-pointer -fno-semantic-interposition

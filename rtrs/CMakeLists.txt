@@ -1,9 +1,15 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp runtime/*.cpp wire/*.cpp transport/*.cpp client/*.cpp server/*.cpp)
 list(FILTER sources EXCLUDE REGEX "_test\\.cpp$")
 
-# The objects stand apart from the library so that a patched variant can reuse the untouched ones.
+# Each of the stack's files is an object of its own, so that a patched variant can reuse the untouched ones.
+function(rtrs_defaults target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD OFF)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_precompile_headers(${target} REUSE_FROM stack_pch${pch_flavour})
+endfunction()
+
 add_library(rtrs_objects OBJECT ${sources})
-verbstorm_defaults(rtrs_objects)
+rtrs_defaults(rtrs_objects)
 target_include_directories(rtrs_objects PUBLIC include)
 target_link_libraries(rtrs_objects PUBLIC tl::expected PkgConfig::rdma Threads::Threads)
 
@@ -20,9 +26,7 @@ endfunction()
 rtrs_shared_library(rtrs $<TARGET_OBJECTS:rtrs_objects>)
 set_target_properties(rtrs PROPERTIES VERSION ${PROJECT_VERSION})
 
-if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/rnbd/CMakeLists.txt)
-  add_subdirectory(rnbd)
-endif()
+add_subdirectory(rnbd)
 
 add_executable(rtrs-example example/echo.cpp)
 set_target_properties(rtrs-example PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)

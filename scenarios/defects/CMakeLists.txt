@@ -20,7 +20,7 @@ function(add_defect id patch)
   list(TRANSFORM files REPLACE "^rtrs/(.*)$" "/\\1" OUTPUT_VARIABLE replaced)
   list(JOIN replaced "|" replaced)
   rtrs_shared_library(defect-${id} ${copies} "$<FILTER:$<TARGET_OBJECTS:rtrs_objects>,EXCLUDE,(${replaced})\\.o$>")
-  verbstorm_defaults(defect-${id})
+  rtrs_defaults(defect-${id})
   # The mistakes are meant, and the compiler sees some of them.
   target_compile_options(defect-${id} PRIVATE -w)
   set(folder ${PROJECT_BINARY_DIR}/lib/verbstorm/defects/${id})

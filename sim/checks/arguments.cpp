@@ -1,5 +1,7 @@
 #include "sim/checks/arguments.hpp"
 
+#include "sim/core/async_event.hpp"
+
 #include <type_traits>
 
 namespace verbstorm::checks {
@@ -62,20 +64,12 @@ void collect(Handles& handles, ibv_mw_bind* bind) {
 
 void collect_element(Handles& handles, const ibv_async_event* event) {
   if (event == nullptr) return;
-  switch (event->event_type) {
-    case IBV_EVENT_CQ_ERR:
+  switch (element_kind(event->event_type)) {
+    case ObjectKind::cq:
       return collect(handles, event->element.cq);
-    case IBV_EVENT_QP_FATAL:
-    case IBV_EVENT_QP_REQ_ERR:
-    case IBV_EVENT_QP_ACCESS_ERR:
-    case IBV_EVENT_COMM_EST:
-    case IBV_EVENT_SQ_DRAINED:
-    case IBV_EVENT_PATH_MIG:
-    case IBV_EVENT_PATH_MIG_ERR:
-    case IBV_EVENT_QP_LAST_WQE_REACHED:
+    case ObjectKind::qp:
       return collect(handles, event->element.qp);
-    case IBV_EVENT_SRQ_ERR:
-    case IBV_EVENT_SRQ_LIMIT_REACHED:
+    case ObjectKind::srq:
       return collect(handles, event->element.srq);
     default:
       return;

@@ -67,7 +67,7 @@ Object* note_queue_pair(Visit& visit, Object& id) {
 }
 
 template <Op op, std::size_t position>
-void qp_created(Visit& visit) {
+void qp_given_to_id(Visit& visit) {
   if (visit.call.error != 0) return;
   const auto* attributes = std::get<position>(visit.call.args<op>());
   if (Object* qp = note_queue_pair(visit, visit.subject())) {
@@ -261,8 +261,8 @@ void track_cm(Table& table) {
                     [](Visit& visit) { look_at(visit, visit.subject()); });
   table.track_before({Op::rdma_create_qp, Op::rdma_create_qp_ex, Op::rdma_create_srq},
                      [](Visit& visit) { look_at(visit, visit.subject()); });
-  table.track_after({Op::rdma_create_qp}, qp_created<Op::rdma_create_qp, 2>);
-  table.track_after({Op::rdma_create_qp_ex}, qp_created<Op::rdma_create_qp_ex, 1>);
+  table.track_after({Op::rdma_create_qp}, qp_given_to_id<Op::rdma_create_qp, 2>);
+  table.track_after({Op::rdma_create_qp_ex}, qp_given_to_id<Op::rdma_create_qp_ex, 1>);
   table.track_before({Op::rdma_destroy_qp}, note_lent_queue_pair);
   table.track_after({Op::rdma_destroy_qp}, qp_destroyed);
   table.track_after({Op::rdma_create_srq}, srq_created);

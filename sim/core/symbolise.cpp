@@ -78,7 +78,7 @@ Dwarf_Word number(Dwarf_Die& die, unsigned name) {
   return value;
 }
 
-Dwarf_Die* find_unit(Dwfl_Module* module, Dwarf_Addr address, Dwarf_Addr& bias) {
+Dwarf_Die* find_compile_unit(Dwfl_Module* module, Dwarf_Addr address, Dwarf_Addr& bias) {
   Dwarf_Die* unit = dwfl_module_addrdie(module, address, &bias);
   if (unit != nullptr && dwarf_haspc(unit, address - bias) > 0) return unit;
   unit = nullptr;  // Clang writes no index of addresses.
@@ -112,7 +112,7 @@ std::vector<Frame> resolve(Dwfl_Module* module, Dwarf_Addr address) {
   if (dwfl_module_getelf(module, &bias) != nullptr) start = bias;  // As addr2line counts.
   Frame frame{.module = path != nullptr ? path : "", .offset = address - start};
   std::vector<Frame> frames;
-  if (Dwarf_Die* unit = find_unit(module, address, bias)) {
+  if (Dwarf_Die* unit = find_compile_unit(module, address, bias)) {
     if (Dwarf_Line* line = dwarf_getsrc_die(unit, address - bias)) {
       frame.file = source_path(dwarf_linesrc(line, nullptr, nullptr));
       dwarf_lineno(line, &frame.line);

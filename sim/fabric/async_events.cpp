@@ -1,3 +1,4 @@
+#include "sim/core/async_event.hpp"
 #include "sim/fabric/verbs.hpp"
 
 namespace verbstorm::fabric {
@@ -20,20 +21,12 @@ AckCount* count_of(Handle* handle) {
 }
 
 AckCount* count_of(const ibv_async_event& event) {
-  switch (event.event_type) {
-    case IBV_EVENT_CQ_ERR:
+  switch (element_kind(event.event_type)) {
+    case ObjectKind::cq:
       return count_of<Cq>(event.element.cq);
-    case IBV_EVENT_QP_FATAL:
-    case IBV_EVENT_QP_REQ_ERR:
-    case IBV_EVENT_QP_ACCESS_ERR:
-    case IBV_EVENT_COMM_EST:
-    case IBV_EVENT_SQ_DRAINED:
-    case IBV_EVENT_PATH_MIG:
-    case IBV_EVENT_PATH_MIG_ERR:
-    case IBV_EVENT_QP_LAST_WQE_REACHED:
+    case ObjectKind::qp:
       return count_of<Qp>(event.element.qp);
-    case IBV_EVENT_SRQ_ERR:
-    case IBV_EVENT_SRQ_LIMIT_REACHED:
+    case ObjectKind::srq:
       return count_of<Srq>(event.element.srq);
     default:
       return nullptr;

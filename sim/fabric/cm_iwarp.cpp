@@ -11,14 +11,14 @@ using Type = Message::Type;
 constexpr Duration reply_timeout = std::chrono::seconds(10);
 constexpr int max_syns = 7;
 
-void deliver(World& world, Message& message);
+void deliver_segment(World& world, Message& message);
 
-void send(World& world, Message& message) {
-  world.start<&Message::timer, deliver>(message, arrival_time(world, message));
+void send_segment(World& world, Message& message) {
+  world.start<&Message::timer, deliver_segment>(message, arrival_time(world, message));
 }
 
-void send(World& world, Id& id, Type type) {
-  if (!id.device->cut_off) send(world, compose(world, id, type));
+void send_segment(World& world, Id& id, Type type) {
+  if (!id.device->cut_off) send_segment(world, compose(world, id, type));
 }
 
 // Ends the id's side of the connection, and with it the QP.
@@ -34,7 +34,7 @@ void close(World& world, Id& id) {
 
 void hang_up(World& world, Id& id) {
   if (id.state == State::connected) announce(world, id, RDMA_CM_EVENT_DISCONNECTED);
-  send(world, id, Type::disconnect);
+  send_segment(world, id, Type::disconnect);
   close(world, id);
 }
 
@@ -56,7 +56,7 @@ void start_stream(World& world, Id& id, Qp& qp) {
   world.wake(world.sleepers);
 }
 
-void give_up(World& world, Id& id) {
+void give_up_connection(World& world, Id& id) {
   announce(world, id, RDMA_CM_EVENT_UNREACHABLE, -ETIMEDOUT);
   hang_up(world, id);
 }
@@ -65,15 +65,15 @@ Id* listener_for(World& world, const Route& path, rdma_port_space space, const A
   return path.to->port->device != nullptr ? find_listener(world, space, address) : nullptr;
 }
 
-void on_request(World& world, const Message& message) {
+void on_mpa_request(World& world, const Message& message) {
   Id* listener = listener_for(world, message.route, message.port_space, message.destination);
   if (message.from.get() == nullptr || message.from.get()->state != State::request_sent) return;
   if (listener == nullptr || !admit(world, *listener, message, 0)) {
-    send(world, compose_answer(world, message, Type::reject));
+    send_segment(world, compose_answer(world, message, Type::reject));
   }
 }
 
-void on_reply(World& world, Id& id, const Message& message) {
+void on_mpa_reply(World& world, Id& id, const Message& message) {
   id.peer_offer = message.offer;
   Qp* qp = idle_qp(world, id);
   if (qp == nullptr) {
@@ -84,12 +84,12 @@ void on_reply(World& world, Id& id, const Message& message) {
   describe_peer(announce(world, id, RDMA_CM_EVENT_ESTABLISHED), message.data, 0);
 }
 
-void dispatch(World& world, const Message& message) {
-  if (message.type == Type::request) return on_request(world, message);
+void dispatch_segment(World& world, const Message& message) {
+  if (message.type == Type::request) return on_mpa_request(world, message);
   Id* id = addressee(world, message);
   if (id == nullptr) return;
   if (id->state == State::request_sent) {
-    if (message.type == Type::reply) return on_reply(world, *id, message);
+    if (message.type == Type::reply) return on_mpa_reply(world, *id, message);
     describe_peer(announce(world, *id, RDMA_CM_EVENT_REJECTED, -ECONNRESET), message.data, 0);
     close(world, *id);
   } else if (id->state == State::request_received) {
@@ -100,12 +100,12 @@ void dispatch(World& world, const Message& message) {
   }
 }
 
-void deliver(World& world, Message& message) {
+void deliver_segment(World& world, Message& message) {
   if (world.topology.carries(message.route)) {
-    dispatch(world, message);
+    dispatch_segment(world, message);
   } else if (message.attempts < tcp_retries) {
-    return world.start<&Message::timer, deliver>(message,
-                                                 world.environment.now() + tcp_backoff(message.attempts++));
+    return world.start<&Message::timer, deliver_segment>(
+        message, world.environment.now() + tcp_backoff(message.attempts++));
   }
   world.messages.destroy(message);
 }
@@ -131,8 +131,8 @@ int connect_over_tcp(World& world, Id& id) {
   if (const int error = shake_hands(world, id)) return error;
   if (Qp* qp = idle_qp(world, id)) qp->stream = &id;
   id.state = State::request_sent;
-  send(world, id, Type::request);
-  world.start<&Id::timer, give_up>(id, world.environment.now() + reply_timeout);
+  send_segment(world, id, Type::request);
+  world.start<&Id::timer, give_up_connection>(id, world.environment.now() + reply_timeout);
   return 0;
 }
 
@@ -141,7 +141,7 @@ int accept_over_tcp(World& world, Id& id) {
   Qp* qp = idle_qp(world, id);
   if (id.state != State::request_received || qp == nullptr) return EINVAL;
   id.silent = false;
-  send(world, id, Type::reply);
+  send_segment(world, id, Type::reply);
   start_stream(world, id, *qp);
   announce(world, id, RDMA_CM_EVENT_ESTABLISHED);
   return 0;
@@ -150,7 +150,7 @@ int accept_over_tcp(World& world, Id& id) {
 int reject_over_tcp(World& world, Id& id) {
   if (id.state == State::disconnect_received) return ECONNRESET;
   if (id.state != State::request_received) return EINVAL;
-  send(world, id, Type::reject);
+  send_segment(world, id, Type::reject);
   close(world, id);
   return 0;
 }

@@ -38,7 +38,7 @@ void spoil(const Profile& profile, ibv_wc& wc) {
   wc = spoilt;
 }
 
-void notify(World& world, Cq& cq) {
+void signal_channel(World& world, Cq& cq) {
   cq.armed = Cq::Armed::no;
   if (cq.notifies == nullptr) return;
   cq.notifies->events.push(*new (world.arena.take(sizeof(CqEvent))) CqEvent{nullptr, &cq});
@@ -68,7 +68,7 @@ void add(World& world, Cq& cq, const Completion& completion, bool solicited) {
   const bool failed = added.wc.status != IBV_WC_SUCCESS;
   if (failed) spoil(world.profile, added.wc);
   const bool urgent = (solicited || failed) && !world.profile.ignores_solicited;
-  if (cq.armed == Cq::Armed::any || (cq.armed == Cq::Armed::solicited && urgent)) notify(world, cq);
+  if (cq.armed == Cq::Armed::any || (cq.armed == Cq::Armed::solicited && urgent)) signal_channel(world, cq);
 }
 
 bool is_valid_size(const Profile& profile, int size) {

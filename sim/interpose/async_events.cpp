@@ -3,31 +3,10 @@
 #include <algorithm>
 #include <cerrno>
 
+#include "sim/core/async_event.hpp"
+
 namespace verbstorm::interpose {
 namespace {
-
-enum class About : std::uint8_t { qp, cq, srq, device };
-
-About about(ibv_event_type type) {
-  switch (type) {
-    case IBV_EVENT_QP_FATAL:
-    case IBV_EVENT_QP_REQ_ERR:
-    case IBV_EVENT_QP_ACCESS_ERR:
-    case IBV_EVENT_COMM_EST:
-    case IBV_EVENT_SQ_DRAINED:
-    case IBV_EVENT_PATH_MIG:
-    case IBV_EVENT_PATH_MIG_ERR:
-    case IBV_EVENT_QP_LAST_WQE_REACHED:
-      return About::qp;
-    case IBV_EVENT_CQ_ERR:
-      return About::cq;
-    case IBV_EVENT_SRQ_ERR:
-    case IBV_EVENT_SRQ_LIMIT_REACHED:
-      return About::srq;
-    default:
-      return About::device;
-  }
-}
 
 // Whether `qp` is in the error state once this event has happened.
 bool breaks(const ibv_async_event& event, const ibv_qp* qp) {
@@ -48,29 +27,26 @@ bool breaks(const ibv_async_event& event, const ibv_qp* qp) {
 
 }  // namespace
 
-const void* element_of(const ibv_async_event& event) {
-  return about(event.event_type) == About::device ? nullptr : event.element.qp;
-}
-
 bool AsyncEvents::can_raise(ibv_event_type type, const ibv_qp* qp, const rdma_cm_id* id) {
-  if (qp == nullptr) return about(type) == About::device && id != nullptr && id->verbs != nullptr;
-  return about(type) != About::srq || qp->srq != nullptr;
+  if (qp == nullptr)
+    return element_kind(type) == ObjectKind::context && id != nullptr && id->verbs != nullptr;
+  return element_kind(type) != ObjectKind::srq || qp->srq != nullptr;
 }
 
 void AsyncEvents::raise(ibv_event_type type, ibv_qp* qp, const rdma_cm_id* id) {
   ibv_context* context = qp != nullptr ? qp->context : id->verbs;
   ibv_async_event event{.event_type = type};
-  switch (about(type)) {
-    case About::qp:
+  switch (element_kind(type)) {
+    case ObjectKind::qp:
       event.element.qp = qp;
       break;
-    case About::cq:
+    case ObjectKind::cq:
       event.element.cq = qp->send_cq;
       break;
-    case About::srq:
+    case ObjectKind::srq:
       event.element.srq = qp->srq;
       break;
-    case About::device:
+    default:
       event.element.port_num = id != nullptr && id->port_num != 0 ? id->port_num : 1;
       break;
   }

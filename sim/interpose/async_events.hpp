@@ -7,9 +7,6 @@
 
 namespace verbstorm::interpose {
 
-// The QP, CQ or SRQ that an event is about, whose destroy waits for its ack. Null for a port or a device.
-const void* element_of(const ibv_async_event& event);
-
 // Asynchronous events that faults raise. They never reach the provider's ack, which would miscount.
 class AsyncEvents {
  public:

@@ -2,7 +2,7 @@
 
 #include <cerrno>
 
-#include "sim/interpose/async_events.hpp"
+#include "sim/core/async_event.hpp"
 #include "sim/interpose/describe.hpp"
 
 namespace verbstorm::interpose {

@@ -1,8 +1,18 @@
 add_subdirectory(kernel_rnbd)
-verbstorm_library(verbstorm_scenario LINK verbstorm_interpose verbstorm_fabric verbstorm_sched verbstorm_host verbstorm_report verbstorm_kernel_rnbd rtrs_rnbd rtrs yaml-cpp)
-file(GLOB parts CONFIGURE_DEPENDS format/*.cpp peer/*.cpp player/*.cpp referee/*.cpp)
-list(FILTER parts EXCLUDE REGEX "_test\\.cpp$")
-target_sources(verbstorm_scenario PRIVATE ${parts})
+verbstorm_library(verbstorm_scenario LINK verbstorm_interpose verbstorm_fabric verbstorm_sched verbstorm_host
+                  verbstorm_report verbstorm_kernel_rnbd rtrs_rnbd rtrs yaml-cpp)
+
+# It is compiled part by part, so that a program can link the format without the player.
+set_target_properties(verbstorm_scenario PROPERTIES UNITY_BUILD_MODE GROUP)
+foreach(part format peer player referee)
+  file(GLOB sources CONFIGURE_DEPENDS ${part}/*.cpp)
+  list(FILTER sources EXCLUDE REGEX "_test\\.cpp$")
+  target_sources(verbstorm_scenario PRIVATE ${sources})
+  set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${part})
+endforeach()
+# libFuzzer has its own build of these.
+set_source_files_properties(format/codec.cpp format/document_parser.cpp format/document_writer.cpp
+                            PROPERTIES UNITY_GROUP document)
 
 if(BUILD_TESTING)
   verbstorm_tests(scenario_test SOURCES kernel_limits_test.cpp play_test.cpp format/format_test.cpp referee/referee_test.cpp

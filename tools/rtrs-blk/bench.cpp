@@ -19,7 +19,7 @@ namespace {
 using Clock = std::chrono::steady_clock;
 using Seconds = std::chrono::duration<double>;
 
-struct Settings {
+struct BenchSettings {
   RemoteSettings remote;
   std::string mix = "read";
   std::uint64_t size = 4096;
@@ -37,7 +37,7 @@ struct alignas(64) Lane {
   std::uint64_t requests = 0;
 };
 
-void check(const Settings& settings, const rtrs::rnbd::DeviceInfo& info) {
+void check(const BenchSettings& settings, const rtrs::rnbd::DeviceInfo& info) {
   const std::uint64_t largest = std::min<std::uint64_t>(info.max_io_size, info.size);
   if (settings.size == 0 || settings.size % info.block_size != 0 || settings.size > largest) {
     throw BadInput(fmt::format("--size must be a multiple of {} and at most {} on this device",
@@ -48,7 +48,7 @@ void check(const Settings& settings, const rtrs::rnbd::DeviceInfo& info) {
   }
 }
 
-Measurement measure(const Settings& settings, Remote& remote) {
+Measurement measure(const BenchSettings& settings, Remote& remote) {
   const std::size_t depth = settings.remote.depth;
   const auto kind = settings.mix == "write" ? Piece::Kind::write : Piece::Kind::read;
   const auto buffer = remote.make_buffer(depth * settings.size);
@@ -77,7 +77,7 @@ Measurement measure(const Settings& settings, Remote& remote) {
   return measured;
 }
 
-void report(const Settings& settings, const Measurement& measured) {
+void report(const BenchSettings& settings, const Measurement& measured) {
   const double rate = static_cast<double>(measured.requests) / measured.seconds;
   // Little's law, since every lane always has a request in flight.
   const double latency_us = 1e6 * static_cast<double>(settings.remote.depth) / rate;
@@ -93,7 +93,7 @@ void report(const Settings& settings, const Measurement& measured) {
                   settings.mix, settings.size, settings.remote.depth, measured.requests, measured.seconds));
 }
 
-int bench(const Settings& settings) {
+int bench(const BenchSettings& settings) {
   if (!settings.json.empty()) require_writable(std::filesystem::absolute(settings.json).parent_path());
   using rtrs::rnbd::Access;
   Remote remote(settings.remote, settings.mix == "write" ? Access::read_write : Access::read_only);
@@ -105,7 +105,7 @@ int bench(const Settings& settings) {
 }  // namespace
 
 void define_bench(cli::Command command) {
-  auto& settings = command.make<Settings>();
+  auto& settings = command.make<BenchSettings>();
   add_remote_options(command, settings.remote);
   command.choice("--mix", {"read", "write"}, "Writes destroy the device's contents (default read)",
                  settings.mix);

@@ -19,7 +19,7 @@ using rtrs::rnbd::Access;
 // It is also how much is written between flushes, and so how much is kept to write again after a reconnect.
 constexpr std::uint64_t largest_window = 16 << 20;
 
-struct Settings {
+struct CopySettings {
   RemoteSettings remote;
   std::string file;
   std::uint64_t offset = 0;
@@ -31,7 +31,7 @@ std::uint64_t round_up(std::uint64_t size, std::uint64_t block) {
 }
 
 // Returns how many bytes there are from the offset on.
-std::uint64_t check_range(const Settings& settings, const Remote& remote, std::uint64_t length) {
+std::uint64_t check_range(const CopySettings& settings, const Remote& remote, std::uint64_t length) {
   const std::uint64_t size = remote.info().size;
   if (settings.offset > size || length > size - settings.offset) {
     throw BadInput(fmt::format("{} bytes at offset {} pass the end of {}, which has {}", length,
@@ -44,7 +44,7 @@ std::size_t window_size(std::uint64_t length, std::size_t block) {
   return std::min(round_up(length, block) + block, largest_window);
 }
 
-int read(const Settings& settings) {
+int read(const CopySettings& settings) {
   Remote remote(settings.remote, Access::read_only);
   const std::uint64_t room = check_range(settings, remote, settings.length.value_or(0));
   const std::uint64_t length = settings.length.value_or(room);
@@ -81,7 +81,7 @@ void fill_edges(Remote& remote, std::uint64_t start, std::span<std::byte> blocks
   }
 }
 
-int write(const Settings& settings) {
+int write(const CopySettings& settings) {
   LocalFile input(settings.file, LocalFile::Use::input);
   Remote remote(settings.remote, Access::read_write);
   const std::optional<std::uint64_t> length = input.remaining();
@@ -115,8 +115,8 @@ int write(const Settings& settings) {
   return 0;
 }
 
-Settings& add_copy_options(cli::Command& command, const char* file_help) {
-  auto& settings = command.make<Settings>();
+CopySettings& add_copy_options(cli::Command& command, const char* file_help) {
+  auto& settings = command.make<CopySettings>();
   add_remote_options(command, settings.remote);
   command.positional("FILE", file_help, settings.file, cli::Command::Need::optional);
   command.option("--offset", "SIZE", "Where on the device to start (default 0)",
@@ -127,7 +127,7 @@ Settings& add_copy_options(cli::Command& command, const char* file_help) {
 }  // namespace
 
 void define_read(cli::Command command) {
-  Settings& settings = add_copy_options(command, "Where to put the data (default: standard output)");
+  CopySettings& settings = add_copy_options(command, "Where to put the data (default: standard output)");
   command.option("--length", "SIZE", "How much to read (default: to the end)",
                  [&](const std::string& text) { settings.length = parse_size(text); });
   command.example(
@@ -137,7 +137,7 @@ void define_read(cli::Command command) {
 }
 
 void define_write(cli::Command command) {
-  const Settings& settings = add_copy_options(command, "The data (default: standard input)");
+  const CopySettings& settings = add_copy_options(command, "The data (default: standard input)");
   command.example(
       "rtrs-blk write --path 192.0.2.1 --path 198.51.100.1 a.img backup.img\n"
       "echo hello | rtrs-blk write --path 192.0.2.1 --offset 1MiB a.img");

@@ -21,7 +21,7 @@ constexpr std::uint64_t smallest_chunk = 8 << 10;
 // A request's chunk number and its offset in the chunk share 28 bits.
 constexpr std::uint64_t most_chunk_memory = std::uint64_t{1} << 28;
 
-struct Settings {
+struct ServeSettings {
   rtrs::ServerOptions transport;
   rtrs::rnbd::ExportOptions exports;
 };
@@ -34,7 +34,7 @@ std::size_t parse_chunk_size(const std::string& text) {
   return size;
 }
 
-void check(const Settings& settings) {
+void check(const ServeSettings& settings) {
   if (settings.exports.folder.empty()) throw BadInput("--dir is required: name the folder to export");
   std::error_code error;
   if (!std::filesystem::is_directory(settings.exports.folder, error)) {
@@ -75,7 +75,7 @@ std::string describe_addresses(const std::vector<rtrs::Address>& addresses) {
   throw RigBroke(message);
 }
 
-int serve(Settings& settings) {
+int serve(ServeSettings& settings) {
   check(settings);
   prepare_process();
   settings.exports.log = say;
@@ -96,7 +96,7 @@ int serve(Settings& settings) {
 }  // namespace
 
 void define_serve(cli::Command command) {
-  auto& settings = command.make<Settings>();
+  auto& settings = command.make<ServeSettings>();
   rtrs::ServerOptions& transport = settings.transport;
   command.example("truncate -s 1G disks/a.img\nrtrs-blk serve --dir disks --listen 192.0.2.1");
   command.option("--dir", "DIR", "The folder to export (required)", settings.exports.folder);

@@ -14,14 +14,14 @@ namespace {
 
 constexpr std::size_t longest_name = 63;
 
-struct Settings {
+struct DeviceSettings {
   std::string name;
   std::string backend = "rxe";
   std::string link;
   bool host = false;
 };
 
-void require_consent(const Settings& settings) {
+void require_consent(const DeviceSettings& settings) {
   if (settings.host || host::inside_guest()) return;
   throw BadInput("this would change this machine's own devices: add --host, or run it under verbstorm vm");
 }
@@ -35,7 +35,7 @@ void check_name(const std::string& name) {
   }
 }
 
-int add(const Settings& settings) {
+int add(const DeviceSettings& settings) {
   check_name(settings.name);
   if (settings.link.empty()) throw BadInput("say with --link which network interface the device is to use");
   require_consent(settings);
@@ -50,7 +50,7 @@ int add(const Settings& settings) {
   return 0;
 }
 
-int remove(const Settings& settings) {
+int remove(const DeviceSettings& settings) {
   require_consent(settings);
   const std::vector<host::Device> devices = host::list_devices();
   const auto device = std::ranges::find(devices, settings.name, &host::Device::name);
@@ -73,25 +73,25 @@ int list() {
   return 0;
 }
 
-Settings& define_change(cli::Command& command) {
-  auto& settings = command.make<Settings>();
+DeviceSettings& define_change(cli::Command& command) {
+  auto& settings = command.make<DeviceSettings>();
   command.positional("NAME", "The device's name", settings.name, cli::Command::Need::required);
   command.flag("--host", "Allow the change outside the guest", settings.host);
   return settings;
 }
 
-void define(cli::Command& command) {
+void define_device(cli::Command& command) {
   command.example("verbstorm device list\nverbstorm device add rxe1 --link eth0 --host");
 
   cli::Command adding = command.subcommand("add", "Make a soft device on a network interface");
-  Settings& added = define_change(adding);
+  DeviceSettings& added = define_change(adding);
   adding.option("--link", "INTERFACE", "The network interface under it", added.link);
   adding.choice("--backend", {"rxe", "siw"}, "The driver (default: rxe)", added.backend);
   adding.example("verbstorm device add siw1 --backend siw --link eth0 --host");
   adding.action([&added] { return add(added); });
 
   cli::Command removing = command.subcommand("remove", "Remove a soft device");
-  Settings& removed = define_change(removing);
+  DeviceSettings& removed = define_change(removing);
   removing.example("verbstorm device remove siw1 --host");
   removing.action([&removed] { return remove(removed); });
 
@@ -100,7 +100,7 @@ void define(cli::Command& command) {
   listing.action(list);
 }
 
-const Subcommand device("device", "Add, remove and list soft RDMA devices", define);
+const Subcommand device_command("device", "Add, remove and list soft RDMA devices", define_device);
 
 }  // namespace
 }  // namespace verbstorm::tools

@@ -94,12 +94,13 @@ int run() {
   return static_cast<int>(has_guest ? ExitStatus::passed : ExitStatus::cannot_run);
 }
 
-void define(cli::Command& command) {
+void define_doctor(cli::Command& command) {
   command.example("verbstorm doctor || echo 'only the simulator works here'");
   command.action(run);
 }
 
-const Subcommand doctor("doctor", "Say what this machine can run, and how to get what it lacks", define);
+const Subcommand doctor_command("doctor", "Say what this machine can run, and how to get what it lacks",
+                                define_doctor);
 
 }  // namespace
 }  // namespace verbstorm::tools

@@ -123,7 +123,7 @@ void define_exec(cli::Command& command) {
   command.action([&] { return run_exec(settings); });
 }
 
-const Subcommand exec_subcommand("exec", "Put faults and checks on an unmodified RDMA program", define_exec);
+const Subcommand exec_command("exec", "Put faults and checks on an unmodified RDMA program", define_exec);
 
 }  // namespace
 }  // namespace verbstorm::tools

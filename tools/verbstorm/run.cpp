@@ -84,7 +84,7 @@ void define_run(cli::Command& command) {
   command.action([&settings] { return run_scenarios(settings); });
 }
 
-const Subcommand run_subcommand("run", "Run scenarios", define_run);
+const Subcommand run_command("run", "Run scenarios", define_run);
 
 }  // namespace
 }  // namespace verbstorm::tools

@@ -140,8 +140,8 @@ void define_sweep(cli::Command& command) {
   command.action([&settings] { return sweep_scenario(settings); });
 }
 
-const Subcommand sweep_subcommand("sweep", "Repeat a scenario with each possible fault at each point",
-                                  define_sweep);
+const Subcommand sweep_command("sweep", "Repeat a scenario with each possible fault at each point",
+                               define_sweep);
 
 }  // namespace
 }  // namespace verbstorm::tools

@@ -7,12 +7,12 @@
 namespace verbstorm::tools {
 namespace {
 
-struct Settings {
+struct VmSettings {
   std::vector<std::string> command;
   host::GuestOptions guest;
 };
 
-int run(const Settings& settings) {
+int run(const VmSettings& settings) {
   if (!host::inside_guest()) return host::run_in_guest(settings.command, settings.guest);
   if (!settings.guest.kernel.empty() || settings.guest.deadline) {
     throw BadInput("already in the guest, where --kernel and --timeout cannot be given");
@@ -21,8 +21,8 @@ int run(const Settings& settings) {
   host::fail_to("run " + settings.command[0]);
 }
 
-void define(cli::Command& command) {
-  auto& settings = command.make<Settings>();
+void define_vm(cli::Command& command) {
+  auto& settings = command.make<VmSettings>();
   command.repeated_option("--out", "DIR", "A folder that the command may write to; all others are read-only",
                           [&](const std::string& folder) { settings.guest.writable.emplace_back(folder); });
   command.option("--kernel", "DIR", "Boot this kernel build instead of Debian's",
@@ -37,7 +37,7 @@ void define(cli::Command& command) {
   command.action([&] { return run(settings); });
 }
 
-const Subcommand vm("vm", "Run a command in a guest that has real rxe and siw devices", define);
+const Subcommand vm_command("vm", "Run a command in a guest that has real rxe and siw devices", define_vm);
 
 }  // namespace
 }  // namespace verbstorm::tools

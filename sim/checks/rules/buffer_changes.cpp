@@ -63,7 +63,7 @@ void watch(Visit& visit, const QueuePair& qp, const ibv_sge& entry, Request& req
 }
 
 // Runs after the tracker that queued these requests.
-void posting_sends(Visit& visit) {
+void watch_sends(Visit& visit) {
   auto& qp = visit.subject().as<QueuePair>();
   if (visit.open.requests == 0) return;
   std::uint32_t index = qp.sends.size() - visit.open.requests;
@@ -75,7 +75,7 @@ void posting_sends(Visit& visit) {
   }
 }
 
-void completed(Visit& visit, Object& qp, const ibv_wc& /*completion*/, const Request* send) {
+void compare_buffer(Visit& visit, Object& qp, const ibv_wc& /*completion*/, const Request* send) {
   // A reply shows that the data has left, and the buffer may be used again.
   if (send == nullptr || send->mr->dead() || send->receives_before != qp.as<QueuePair>().receives_completed)
     return;
@@ -88,8 +88,8 @@ void completed(Visit& visit, Object& qp, const ibv_wc& /*completion*/, const Req
 }  // namespace
 
 void buffer_changes(Table& table) {
-  table.track_before({Op::ibv_post_send}, posting_sends);
-  table.on_completion.push_back(completed);
+  table.track_before({Op::ibv_post_send}, watch_sends);
+  table.on_completion.push_back(compare_buffer);
 }
 
 }  // namespace verbstorm::checks::rules

@@ -9,7 +9,7 @@
 namespace verbstorm::checks::rules {
 namespace {
 
-void report(Visit& visit, Object& cq) {
+void report_overrun(Visit& visit, Object& cq) {
   visit.error("cq-overrun", {&cq}, "{} overran: it has room for {} completions, and more were waiting", cq,
               cq.as<CompletionQueue>().capacity);
 }
@@ -17,7 +17,7 @@ void report(Visit& visit, Object& cq) {
 void async_event_fetched(Visit& visit) {
   const Handle element = handle_returned(visit.call);
   if (element.kind != ObjectKind::cq || visit.call.injected) return;
-  if (Object* cq = visit.books.ledger.find_live(element.kind, element.address)) report(visit, *cq);
+  if (Object* cq = visit.books.ledger.find_live(element.kind, element.address)) report_overrun(visit, *cq);
 }
 
 // A flush completes every request at once, signalled or not. Only a quick poller could keep up.
@@ -42,7 +42,7 @@ void flushing(Visit& visit, Object* object) {
 void cq_overrun(Table& table) {
   table.after({Op::ibv_get_async_event}, async_event_fetched);
   table.after({Op::ibv_poll_cq}, [](Visit& visit) {
-    if (visit.refused_with(EOVERFLOW)) report(visit, visit.subject());
+    if (visit.refused_with(EOVERFLOW)) report_overrun(visit, visit.subject());
   });
   table.before({Op::rdma_disconnect},
                [](Visit& visit) { flushing(visit, visit.subject().as<CmId>().qp.get()); });

@@ -7,7 +7,7 @@
 namespace verbstorm::checks::rules {
 namespace {
 
-void refused(Visit& visit) {
+void refused_in_child(Visit& visit) {
   const Object* object = visit.open.subject.get();
   if (!visit.refused_with(EACCES) || object == nullptr || object->owner != Owner::program) return;
   if (object->process == process_id(visit.books.environment)) return;
@@ -23,7 +23,7 @@ void forked_child(Table& table) {
       {Op::rdma_create_id, Op::rdma_destroy_id, Op::rdma_migrate_id, Op::rdma_set_option, Op::rdma_bind_addr,
        Op::rdma_resolve_addr, Op::rdma_resolve_route, Op::rdma_create_qp, Op::rdma_connect, Op::rdma_listen,
        Op::rdma_get_request, Op::rdma_accept, Op::rdma_reject, Op::rdma_disconnect, Op::rdma_get_cm_event},
-      refused);
+      refused_in_child);
 }
 
 }  // namespace verbstorm::checks::rules

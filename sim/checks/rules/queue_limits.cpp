@@ -10,7 +10,7 @@ namespace verbstorm::checks::rules {
 namespace {
 
 template <typename WorkRequest>
-void check_entries(Visit& visit, const WorkRequest& request, const WorkQueue& queue) {
+void check_entry_count(Visit& visit, const WorkRequest& request, const WorkQueue& queue) {
   if (static_cast<std::uint32_t>(request.num_sge) > queue.max_sge) {
     visit.stopped = request.num_sge < 0;
     visit.error("request-too-large", {&visit.subject()}, "{} on {} has {} scatter entries; the QP allows {}",
@@ -41,7 +41,7 @@ void check_inline(Visit& visit, const ibv_send_wr& request, const QueuePair& qp)
   queue.lose_track();  // Or a queue that the device keeps emptying would grow here without end.
 }
 
-void posting_sends(Visit& visit) {
+void check_send_limits(Visit& visit) {
   auto& qp = visit.subject().as<QueuePair>();
   if (!qp.described) return;
   std::uint32_t added = 0;
@@ -50,7 +50,7 @@ void posting_sends(Visit& visit) {
     if (is_inline(*wr)) {
       check_inline(visit, *wr, qp);
     } else if (uses_keys(*wr)) {
-      check_entries(visit, *wr, qp.sends);
+      check_entry_count(visit, *wr, qp.sends);
     }
   }
   if (!qp.sends.tracked || qp.sends.size() + added <= qp.sends.capacity) return;
@@ -59,13 +59,13 @@ void posting_sends(Visit& visit) {
   report_overrun(visit, qp.sends, added, "sends");
 }
 
-void posting_receives(Visit& visit) {
+void check_receive_limits(Visit& visit) {
   auto& qp = visit.subject().as<QueuePair>();
   if (!qp.described || visit.subject().parent(Parent::srq) != nullptr) return;
   std::uint32_t added = 0;
   for (const auto* wr = std::get<1>(visit.call.args<Op::ibv_post_recv>()); wr != nullptr; wr = wr->next) {
     ++added;
-    check_entries(visit, *wr, qp.receives);
+    check_entry_count(visit, *wr, qp.receives);
   }
   if (!qp.receives.tracked || qp.receives.size() + added <= qp.receives.capacity) return;
   if (qp.failed) return qp.receives.lose_track();
@@ -82,8 +82,8 @@ void provider_full(Visit& visit) {
 }  // namespace
 
 void queue_limits(Table& table) {
-  table.before({Op::ibv_post_send}, posting_sends);
-  table.before({Op::ibv_post_recv}, posting_receives);
+  table.before({Op::ibv_post_send}, check_send_limits);
+  table.before({Op::ibv_post_recv}, check_receive_limits);
   table.after({Op::ibv_post_srq_recv, Op::ibv_wr_complete}, provider_full);
 }
 

@@ -59,7 +59,7 @@ void check_alive(Visit& visit, ObjectKind kind, const void* handle) {
   }
 }
 
-void posting_sends(Visit& visit) {
+void check_send_entries(Visit& visit) {
   const auto& qp = visit.subject().as<QueuePair>();
   for (const auto* wr = std::get<1>(visit.call.args<Op::ibv_post_send>()); wr != nullptr; wr = wr->next) {
     if (uses_keys(*wr)) check_entries(visit, wr->sg_list, wr->num_sge, fills_buffers(*wr));
@@ -72,7 +72,7 @@ void posting_sends(Visit& visit) {
 }
 
 template <Op op>
-void posting_receives(Visit& visit) {
+void check_receive_entries(Visit& visit) {
   for (const auto* wr = std::get<1>(visit.call.args<op>()); wr != nullptr; wr = wr->next) {
     check_entries(visit, wr->sg_list, wr->num_sge, true);
   }
@@ -81,9 +81,9 @@ void posting_receives(Visit& visit) {
 }  // namespace
 
 void scatter_entries(Table& table) {
-  table.before({Op::ibv_post_send}, posting_sends);
-  table.before({Op::ibv_post_recv}, posting_receives<Op::ibv_post_recv>);
-  table.before({Op::ibv_post_srq_recv}, posting_receives<Op::ibv_post_srq_recv>);
+  table.before({Op::ibv_post_send}, check_send_entries);
+  table.before({Op::ibv_post_recv}, check_receive_entries<Op::ibv_post_recv>);
+  table.before({Op::ibv_post_srq_recv}, check_receive_entries<Op::ibv_post_srq_recv>);
 }
 
 }  // namespace verbstorm::checks::rules

@@ -13,23 +13,23 @@ namespace verbstorm::exec {
 namespace {
 
 const char* folder = nullptr;  // Read at once, since the program may clear its environment.
-std::atomic<Session*> session{nullptr};
+std::atomic<Session*> own_session{nullptr};
 Session* parents_session = nullptr;  // Keeps it from reading as a leak.
 pthread_mutex_t starting = PTHREAD_MUTEX_INITIALIZER;
 
 void on_load();
 
 void start_session() {
-  if (session.load(std::memory_order_acquire) != nullptr) return;
+  if (own_session.load(std::memory_order_acquire) != nullptr) return;
   const int error = errno;
   on_load();  // Another library's constructor may be calling before this one's has run.
   if (folder == nullptr) return;
   ::pthread_mutex_lock(&starting);
-  if (session == nullptr) {
+  if (own_session == nullptr) {
     try {
       auto* started = new Session(folder, parents_session != nullptr);
       start_watchdog(*started);
-      session = started;
+      own_session = started;
     } catch (const std::exception& failure) {
       // To go on unwatched would pass for a clean run.
       std::fprintf(stderr, "verbstorm: in %s: %s\n", program_invocation_short_name, failure.what());
@@ -42,13 +42,13 @@ void start_session() {
 
 void after_fork_in_child() {
   starting = PTHREAD_MUTEX_INITIALIZER;
-  if (session == nullptr) return;
-  parents_session = session.exchange(nullptr);
+  if (own_session == nullptr) return;
+  parents_session = own_session.exchange(nullptr);
   interpose::forget_pipeline_after_fork();
 }
 
 void at_exit(int status, void* /*unused*/) {
-  if (Session* ending = session) ending->finish(status);
+  if (Session* ending = own_session) ending->finish(status);
 }
 
 // A handler registered this early runs after all of the program's own, and after every library's
@@ -64,7 +64,7 @@ void at_exit(int status, void* /*unused*/) {
 }  // namespace
 
 Session* current_session() {
-  return session;
+  return own_session;
 }
 
 }  // namespace verbstorm::exec
