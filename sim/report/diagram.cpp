@@ -30,7 +30,7 @@ std::string heading(const std::string& name, std::size_t x, std::size_t height) 
                      R"(<rect class="head" x="{2}" y="4" width="{3}" height="26" rx="4"/>)",
                      x, height, x - lane / 2 + 4, lane - 8) +
          label("name", x, 21,
-               fmt::format("<title>{}</title>{}", markup(name), markup(clip(name, lane / letter))));
+               fmt::format("<title>{}</title>{}", markup(name), markup(clip_heading(name, lane / letter))));
 }
 
 std::string caption(const Excerpt::Row& row) {

@@ -176,6 +176,15 @@ Excerpt::Row last_row(const Finding& finding, const TraceLine* offending, std::s
   return row;
 }
 
+// Headings that would read the same gain their task's number.
+void tell_apart(std::vector<std::string>& headings, std::span<const TaskKey> tasks) {
+  const std::vector<std::string> names = headings;
+  for (std::size_t column = 0; column < names.size(); ++column) {
+    if (std::ranges::count(names, names[column]) > 1)
+      headings[column] += fmt::format(" #{}", tasks[column].second);
+  }
+}
+
 }  // namespace
 
 Excerpt excerpt(const RunResult& result, const Finding& finding, std::size_t most_rows,
@@ -204,6 +213,7 @@ Excerpt excerpt(const RunResult& result, const Finding& finding, std::size_t mos
     told.rows.push_back({line.kind, line.time, column, printable(line.text), printable(line.remark)});
   }
   told.rows.push_back(last_row(finding, offending, column_of(finding)));
+  tell_apart(told.columns, shown);
   if (crowded) told.columns.emplace_back("other tasks");
   return told;
 }

@@ -17,7 +17,7 @@ struct Excerpt {
     std::string remark;
     bool here = false;  // The finding itself, which is the last row.
   };
-  std::vector<std::string> columns;
+  std::vector<std::string> columns;  // Namesakes end in their task's number: "client: connect #4".
   std::vector<Row> rows;
 };
 

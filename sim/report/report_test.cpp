@@ -103,6 +103,25 @@ TEST(Story, PointsAtTheOffendingCallOnce) {
   EXPECT_EQ(story(result), story(race()));
 }
 
+TEST(Story, TellsTasksOfOneNameApart) {
+  RunResult result = race();
+  result.trace.back().task = 4;
+  EXPECT_THAT(story(result),
+              testing::ContainsRegex("time +client: connect #1 +client: cm events +client: connect #4\n"));
+}
+
+TEST(Story, AHeadingThatIsCutKeepsItsNumber) {
+  RunResult result = race();
+  const std::string name = "client: a name that is much too long for even the last column";
+  for (TraceLine& line : result.trace) line.task_name = name;
+  result.findings.front().task_name = name;
+  for (const TaskId task : {3U, 4U, 5U}) result.trace[task].task = task;
+  for (const char* ending : {"... #3", "... #4", "... #5"}) {
+    EXPECT_THAT(story(result), HasSubstr(ending));
+    EXPECT_THAT(to_html({&result, 1}), HasSubstr(ending));
+  }
+}
+
 TEST(Story, FitsOneScreenWhateverTheRun) {
   RunResult result = with_text(std::string(500, 'x'));
   result.scenario = result.backend = result.defect = result.device = result.replay = "name";
@@ -154,6 +173,8 @@ TEST(Text, SpellsOutWhatIsNotText) {
   EXPECT_EQ(printable("\xc3\xa9\xf0\x9f\x8c\xa9"), "\xc3\xa9\xf0\x9f\x8c\xa9");
   EXPECT_EQ(markup("<a b='c'>\"&"), "&lt;a b=&#39;c&#39;&gt;&quot;&amp;");
   EXPECT_EQ(clip("\xc3\xa9\xc3\xa9\xc3\xa9\xc3\xa9\xc3\xa9", 4), "\xc3\xa9...");
+  EXPECT_EQ(clip_heading("rping[1]: thread 12", 17), "rping[1]: t... 12");
+  EXPECT_EQ(clip_heading("client: cm events", 14), "client: cm ...");
   EXPECT_THAT(wrap("one two three", 8), testing::ElementsAre("one two", "three"));
 }
 

@@ -135,7 +135,7 @@ Lines table_lines(const Excerpt& told, Style style) {
   std::string header = "  time";
   for (std::size_t column = 0; column < starts.size(); ++column) {
     const std::size_t end = column + 1 < starts.size() ? starts[column + 1] - 2 : screen_width;
-    header = pad(header, starts[column]) + clip(told.columns[column], end - starts[column]);
+    header = pad(header, starts[column]) + clip_heading(told.columns[column], end - starts[column]);
   }
   Lines lines{"", paint(style, Ink::bold, header)};
   for (const Excerpt::Row& row : told.rows) {

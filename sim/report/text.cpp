@@ -112,6 +112,15 @@ std::string clip(std::string_view text, std::size_t columns) {
   return std::string(text.substr(0, bytes_of(text, columns - dots))).append(dots, '.');
 }
 
+std::string clip_heading(std::string_view text, std::size_t columns) {
+  const std::size_t space = text.find_last_not_of("#0123456789");
+  if (space == std::string_view::npos || text[space] != ' ' || text.size() - space > columns) {
+    return clip(text, columns);
+  }
+  const std::string_view number = text.substr(space);
+  return clip(text.substr(0, space), columns - number.size()).append(number);
+}
+
 std::string pad(std::string_view text, std::size_t columns) {
   return std::string(text).append(columns - std::min(columns, width(text)), ' ');
 }
