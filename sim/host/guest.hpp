@@ -1,7 +1,6 @@
 #pragma once
 
 #include <filesystem>
-#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,8 +15,6 @@ struct GuestOptions {
   std::vector<std::filesystem::path> writable;
   // A kernel of the user's own; empty for Debian's.
   std::filesystem::path kernel;
-  // On top of this process's environment.
-  std::map<std::string, std::string> environment;
   // For the command, not counting the boot.
   std::optional<Duration> deadline;
   // A guest that gives no sign of life for this long has hung.

@@ -10,6 +10,15 @@
 #include "sim/host/system.hpp"
 
 namespace verbstorm::host {
+namespace {
+
+// Every descriptor but the standard three.
+void close_others_on_exec() {
+  if (::close_range(3, ~0U, CLOSE_RANGE_CLOEXEC) == 0) return;
+  for (int descriptor = 3; descriptor < 1024; ++descriptor) ::fcntl(descriptor, F_SETFD, FD_CLOEXEC);
+}
+
+}  // namespace
 
 std::filesystem::path find_program(const std::string& name) {
   const char* path = std::getenv("PATH");
@@ -19,11 +28,6 @@ std::filesystem::path find_program(const std::string& name) {
     if (!folder.empty() && ::access(program.c_str(), X_OK) == 0) return program;
   }
   return {};
-}
-
-void close_others_on_exec() {
-  if (::close_range(3, ~0U, CLOSE_RANGE_CLOEXEC) == 0) return;
-  for (int descriptor = 3; descriptor < 1024; ++descriptor) ::fcntl(descriptor, F_SETFD, FD_CLOEXEC);
 }
 
 Child::Child(const std::vector<std::string>& command, const Streams& streams, int stop_signal)

@@ -36,7 +36,4 @@ class Child {
   int stop_signal_;
 };
 
-// For a new child: closes, at its exec, every descriptor but the standard three.
-void close_others_on_exec();
-
 }  // namespace verbstorm::host

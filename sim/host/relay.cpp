@@ -1,6 +1,5 @@
 #include "sim/host/relay.hpp"
 
-#include <fmt/format.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
@@ -52,14 +51,9 @@ class Interrupts {
   std::array<std::pair<int, struct sigaction>, 2> before_{{{SIGINT, {}}, {SIGTERM, {}}}};
 };
 
-std::vector<std::string> environment_with(const std::map<std::string, std::string>& changes) {
+std::vector<std::string> own_environment() {
   std::vector<std::string> environment;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view setting = *entry;
-    if (!changes.contains(std::string(setting.substr(0, setting.find('=')))))
-      environment.emplace_back(setting);
-  }
-  for (const auto& [name, value] : changes) environment.push_back(fmt::format("{}={}", name, value));
+  for (char** entry = environ; *entry != nullptr; ++entry) environment.emplace_back(*entry);
   return environment;
 }
 
@@ -76,8 +70,8 @@ bool outputs_are_one_file() {
          output.st_dev == errors.st_dev && output.st_ino == errors.st_ino;
 }
 
-Request make_request(const std::vector<std::string>& command, const GuestOptions& options) {
-  Request request{command, environment_with(options.environment), std::filesystem::current_path()};
+Request make_request(const std::vector<std::string>& command) {
+  Request request{command, own_environment(), std::filesystem::current_path()};
   request.host_paths = {request.folder, own_program()};
   const mode_t mask = ::umask(0);
   ::umask(mask);
@@ -185,7 +179,7 @@ class Relay {
 
 Outcome relay_command(const GuestPort& port, const std::vector<std::string>& command,
                       const GuestOptions& options) {
-  return Relay(port, options).run(make_request(command, options));
+  return Relay(port, options).run(make_request(command));
 }
 
 }  // namespace verbstorm::host

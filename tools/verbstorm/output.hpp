@@ -35,8 +35,6 @@ class Output {
   std::vector<std::filesystem::path> folders_for_guest();
 
   [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
-  // Empty unless asked for.
-  [[nodiscard]] const std::filesystem::path& json_file() const { return json_file_; }
   // Where the next add() of a result with this scenario name saves: "out/cq-qp-race", then
   // "out/cq-qp-race-2". A replay file belongs there. Not made until something is written into it.
   [[nodiscard]] std::filesystem::path folder_for(const std::string& scenario) const;

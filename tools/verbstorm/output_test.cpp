@@ -105,7 +105,8 @@ TEST_F(OutputTest, ShardsWriteApart) {
   parse(output, {"run", "--json", "r.json"});
   output.relocate("shard-2", "-2");
   EXPECT_EQ(output.folder_for("demo"), "out/shard-2/demo");
-  EXPECT_EQ(output.json_file(), "r-2.json");
+  EXPECT_EQ(output.finish(), 0);
+  EXPECT_TRUE(fs::exists("r-2.json"));
 }
 
 }  // namespace

@@ -75,7 +75,7 @@ void provide(Links& links, const std::string& name, std::string_view driver, con
 }  // namespace
 
 Descriptor boot() {
-  mount_kernel_folders("");
+  mount_kernel_folders();
   load_modules();
   tune_kernel();
   return open_port();

@@ -74,16 +74,16 @@ void provide_modules(const Attachment& attachment) {
 
 }  // namespace
 
-void mount_kernel_folders(const std::string& root) {
-  must_mount("devtmpfs", root + "/dev", "devtmpfs");
-  must_mount("proc", root + "/proc", "proc");
-  must_mount("sysfs", root + "/sys", "sysfs");
-  try_mount("devpts", root + "/dev/pts", "devpts");
+void mount_kernel_folders() {
+  must_mount("devtmpfs", "/dev", "devtmpfs");
+  must_mount("proc", "/proc", "proc");
+  must_mount("sysfs", "/sys", "sysfs");
+  try_mount("devpts", "/dev/pts", "devpts");
   std::error_code exists;
-  fs::create_symlink("/proc/self/fd", root + "/dev/fd", exists);
-  fs::create_symlink("fd/0", root + "/dev/stdin", exists);
-  fs::create_symlink("fd/1", root + "/dev/stdout", exists);
-  fs::create_symlink("fd/2", root + "/dev/stderr", exists);
+  fs::create_symlink("/proc/self/fd", "/dev/fd", exists);
+  fs::create_symlink("fd/0", "/dev/stdin", exists);
+  fs::create_symlink("fd/1", "/dev/stdout", exists);
+  fs::create_symlink("fd/2", "/dev/stderr", exists);
 }
 
 void mount_host(const Attachment& attachment) {

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string>
-
 #include "sim/host/channel.hpp"
 
 // The guest's view of the host's files.
@@ -11,8 +9,8 @@ inline constexpr const char* host_root = "/host";
 // For modprobe, under a command's root: lib/modules, and no configuration.
 inline constexpr const char* modprobe_root = "/run/verbstorm";
 
-// /dev, /proc and /sys, under `root`.
-void mount_kernel_folders(const std::string& root);
+// /dev, /proc and /sys.
+void mount_kernel_folders();
 
 // Mounts the host's exports, once for all commands.
 void mount_host(const Attachment& attachment);
