@@ -14,6 +14,7 @@
 #include "sim/core/files.hpp"
 #include "sim/core/units.hpp"
 #include "sim/exec/supervise.hpp"
+#include "sim/host/devices.hpp"
 #include "sim/host/system.hpp"
 
 namespace verbstorm::exec {
@@ -37,10 +38,8 @@ std::vector<std::string> last_lines(const std::filesystem::path& path) {
 std::string backend_of(const std::set<std::string>& devices) {
   std::set<std::string> drivers;
   for (const std::string& device : devices) {
-    std::ifstream description("/sys/class/infiniband/" + device + "/node_desc");
-    std::string text;
-    std::getline(description, text);
-    drivers.insert(text == "rxe" ? "rxe" : text == "Software iWARP stack" ? "siw" : "hardware");
+    const std::string driver = host::driver_of(device);
+    drivers.insert(driver.empty() ? "hardware" : driver);
   }
   return drivers.empty() ? "none" : fmt::format("{}", fmt::join(drivers, "+"));
 }

@@ -53,14 +53,14 @@ std::vector<std::pair<std::string, std::uint32_t>> device_indices() {
   return indices;
 }
 
+}  // namespace
+
 // Netlink does not name the driver, but each soft one describes its nodes in its own way.
 std::string driver_of(const std::string& name) {
   const std::string description = read_setting(sysfs + name + "/node_desc");
   if (description == "rxe") return "rxe";
   return description.starts_with("Software iWARP") ? "siw" : "";
 }
-
-}  // namespace
 
 std::vector<Device> list_devices() {
   std::vector<Device> devices;

@@ -14,6 +14,9 @@ struct Device {
   bool active = false;
 };
 
+// As Device::driver.
+std::string driver_of(const std::string& name);
+
 // None where the kernel has no RDMA support.
 std::vector<Device> list_devices();
 

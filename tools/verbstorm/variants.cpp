@@ -13,7 +13,7 @@
 #include "sim/core/failure.hpp"
 #include "sim/core/files.hpp"
 #include "sim/core/units.hpp"
-#include "sim/host/descriptor.hpp"
+#include "sim/host/system.hpp"
 #include "tools/verbstorm/subcommand.hpp"
 
 namespace verbstorm::tools {
@@ -78,12 +78,8 @@ void load_defect(const std::string& id) {
                                folder.string()));
   }
   ::setenv("LD_LIBRARY_PATH", (folder.string() + (search.empty() ? "" : ":") + search).c_str(), 1);
-  std::vector<char*> arguments;
-  for (const std::string& argument : own_arguments())
-    arguments.push_back(const_cast<char*>(argument.c_str()));
-  arguments.push_back(nullptr);
   std::fflush(nullptr);
-  ::execv(own_program().c_str(), arguments.data());
+  ::execv(own_program().c_str(), host::c_strings(own_arguments()).data());
   throw RigBroke(fmt::format("cannot run {} again: {}", own_program().string(), std::strerror(errno)));
 }
 
