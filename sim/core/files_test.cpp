@@ -1,5 +1,6 @@
 #include "sim/core/files.hpp"
 
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <sys/resource.h>
 #include <unistd.h>

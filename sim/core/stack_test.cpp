@@ -1,5 +1,6 @@
 #include "sim/core/stack.hpp"
 
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 
 #include <boost/context/fiber.hpp>

@@ -1,5 +1,6 @@
 #include "tools/verbstorm/output.hpp"
 
+#include <fmt/core.h>
 #include <gmock/gmock.h>
 #include <unistd.h>
 
