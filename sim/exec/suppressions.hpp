@@ -9,7 +9,8 @@
 namespace verbstorm::exec {
 
 // Findings that the user knows about. A line is `kind` or `kind:pattern`, where the pattern is a glob for
-// part of the message, or of a function, file or library in any of the finding's stacks.
+// part of the message, of the process's name, or of a function, file or library in any of the finding's
+// stacks.
 class Suppressions {
  public:
   // Throws BadInput, with the file's name and the line.

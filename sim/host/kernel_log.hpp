@@ -19,7 +19,7 @@ class KernelLog {
  public:
   KernelLog();
 
-  // What the kernel has logged since the last call, or since the mark.
+  // What the kernel has logged since the last call, or at first since this object was made.
   std::vector<std::string> read();
   std::optional<KernelComplaint> complaint() { return find_complaint(read()); }
 

@@ -22,7 +22,7 @@ constexpr auto tick = 250ms;
 // For an interrupted command to save its results.
 constexpr auto grace = 20s;
 
-// Catches the first SIGINT or SIGTERM while it lives. A second has its usual effect.
+// Catches the first SIGINT or SIGTERM while it lives. The same signal again has its usual effect.
 class Interrupts {
  public:
   Interrupts() {

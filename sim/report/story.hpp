@@ -11,11 +11,11 @@ struct Style {
   bool colour = false;
 };
 
-// Colour only if the descriptor is a terminal, and NO_COLOR is not set.
+// Colour only if the descriptor is a terminal, TERM is not dumb and NO_COLOR is not set.
 Style style_for(int descriptor);
 
-// One line for a run that passed, was skipped or broke. Otherwise the story of its first error on one
-// screen, and its other findings in brief. Ends with a newline.
+// A run that failed gets the story of its first error on one screen, and any other run a headline and its
+// reason. The remaining findings follow in brief. Ends with a newline.
 std::string story(const RunResult& result, Style style = {});
 
 // Every finding with all of its details and stacks, and the whole trace.

@@ -39,9 +39,9 @@ class Output {
   // "out/cq-qp-race-2". A replay file belongs there. Not made until something is written into it.
   [[nodiscard]] std::filesystem::path folder_for(const std::string& scenario) const;
 
-  // Prints the result. If it failed, or under --trace, saves its story and its Perfetto trace; under --out,
-  // also if it has warnings.
   enum class Print { always, unless_passed };
+  // Prints the result, and saves its story and its Perfetto trace if it failed or broke part-way. Under --out
+  // it also saves one with warnings, and under --trace any that was not skipped.
   void add(RunResult result, Print print = Print::always);
   // Prints a summary of several results, writes the files, and returns the exit status. `json` replaces
   // the usual contents of the JSON file, for a command with a format of its own.
