@@ -15,7 +15,8 @@ set_source_files_properties(format/codec.cpp format/document_parser.cpp format/d
                             PROPERTIES UNITY_GROUP document)
 
 if(BUILD_TESTING)
-  verbstorm_tests(scenario_test SOURCES kernel_limits_test.cpp play_test.cpp format/format_test.cpp referee/referee_test.cpp
+  verbstorm_tests(scenario_test SOURCES kernel_limits_test.cpp play_test.cpp format/format_test.cpp
+                  player/workload_test.cpp referee/referee_test.cpp
                   LINK verbstorm_run)
   verbstorm_link_pipeline(scenario_test)
   set_source_files_properties(format/format_test.cpp PROPERTIES
