@@ -24,6 +24,8 @@ if(BUILD_TESTING)
   add_test(NAME scenario/command-line
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/cli_test.sh $<TARGET_FILE:verbstorm> ${VERBSTORM_SANITIZER})
   set_tests_properties(scenario/command-line PROPERTIES LABELS sim TIMEOUT 300)
+  verbstorm_guest_test(NAME scenario/kernel-log LABELS rxe
+                       COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/kernel_log_test.sh $<TARGET_FILE:verbstorm>)
 endif()
 
 # These hand the stack's objects from task to task, in ways that ThreadSanitizer has to see.
