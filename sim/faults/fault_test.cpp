@@ -24,6 +24,13 @@ TEST(Fault, NamesGoInAnyCaseWithOrWithoutTheirPrefix) {
   EXPECT_EQ(parse_fault("at=ibv_reg_mr_iova2,fail=enomem").at, Point::call(Op::ibv_reg_mr));
 }
 
+TEST(Fault, KeysGoInAnyCase) {
+  EXPECT_EQ(parse_fault("At=ibv_create_cq,NTH=2,Hold={Until: ibv_dealloc_pd, Limit: 3s}"),
+            parse_fault("at=ibv_create_cq,nth=2,hold=ibv_dealloc_pd,limit=3s"));
+  EXPECT_EQ(parse_fault("at=DISCONNECTED,Drop").action, Action(Drop{}));
+  EXPECT_THROW(parse_fault("at=alloc,AT=alloc,fail=ENOMEM"), BadFault);
+}
+
 TEST(Fault, AHoldCanBeWrittenThreeWays) {
   const Action hold = Hold{Point::call(Op::ibv_dealloc_pd), 3s};
   for (const std::string action : {"hold=ibv_dealloc_pd,limit=3s", "hold.until=ibv_dealloc_pd,hold.limit=3s",

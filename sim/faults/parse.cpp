@@ -175,9 +175,11 @@ class Reader {
   };
 
   static std::string_view canonical(const std::string& given) {
-    if (given == "hold" || given == "until") return "hold.until";
-    if (given == "limit") return "hold.limit";
-    if (const auto* known = std::ranges::find(known_keys, given); known != known_keys.end()) return *known;
+    const auto is_given = [&](std::string_view key) { return equal_ignoring_case(key, given); };
+    if (is_given("hold") || is_given("until")) return "hold.until";
+    if (is_given("limit")) return "hold.limit";
+    if (const auto* known = std::ranges::find_if(known_keys, is_given); known != known_keys.end())
+      return *known;
     std::vector<std::string_view> candidates(known_keys.begin(), known_keys.end());
     candidates.emplace_back("hold");
     const std::string all =
@@ -237,7 +239,7 @@ void add_fields(Fields& fields, const std::string& parent, std::string_view text
     const std::size_t equals = item.find_first_of("=:");
     const std::string key = parent + std::string(trim(item.substr(0, equals)));
     if (equals == std::string_view::npos) {
-      if (key != "drop") {
+      if (!equal_ignoring_case(key, "drop")) {
         throw BadFault(key, fmt::format("\"{}\" is not key=value; a fault reads like "
                                         "at=rdma_resolve_route,nth=2,fail=ENETUNREACH",
                                         item));

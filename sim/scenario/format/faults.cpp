@@ -33,7 +33,7 @@ void flatten(const Node& map, const std::string& prefix, Flattened& flat) {
 // The last, so that a repeated key is blamed on its repeat.
 Position position_of(const Flattened& flat, std::string_view key, Position otherwise) {
   for (std::size_t at = flat.fields.size(); at-- > 0;) {
-    if (flat.fields[at].first == key) return flat.nodes[at].first->position;
+    if (same_word(flat.fields[at].first, key)) return flat.nodes[at].first->position;
   }
   return otherwise;
 }

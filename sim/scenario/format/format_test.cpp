@@ -171,7 +171,7 @@ TEST(Input, IsTakenAsPeopleWriteIt) {
       "  - inject: {at: ROUTE_RESOLVED, become: ROUTE_ERROR}\n");
   const std::string loose =
       "Steps:\r\n- IO:\r\n    size: 4k # a page\r\n\t\r\n- sleep:\t1.5 s\r\n- open: {error: etimedout}\r\n"
-      "- inject: {at: rdma_cm_event_route_resolved, become: Route_Error}";
+      "- inject: {At: rdma_cm_event_route_resolved, BECOME: Route_Error}";
   std::string utf16 = "\xFF\xFE";
   for (const char letter : loose) utf16 += {letter, '\0'};
   for (const std::string& text : {loose, "\xEF\xBB\xBF" + loose, "---\n" + loose + "\n---\n", utf16}) {
