@@ -5,6 +5,7 @@
 #include <arpa/inet.h>
 #include <gmock/gmock.h>
 #include <infiniband/ib.h>
+#include <sanitizer/asan_interface.h>
 
 #include <cstring>
 #include <set>
@@ -272,6 +273,21 @@ TEST(Fabric, AThousandConnectionsReuseTheirMemory) {
     }
     EXPECT_EQ(rig.fabric.live_objects(), at_rest);
     EXPECT_THAT(addresses.size(), testing::AllOf(testing::Gt(128U), testing::Lt(140U)));
+  });
+}
+
+TEST(Fabric, PrivateDataDoesNotOutliveTheAck) {
+  Rig rig;
+  rig.run([&] {
+    rig.listen();
+    rdma_conn_param parameters{.private_data = "x", .private_data_len = 1};
+    ASSERT_EQ(rdma.rdma_connect(rig.resolve(), &parameters), 0);
+    const auto* stale = static_cast<const char*>(Rig::next(rig.servers).param.conn.private_data);
+#ifdef __SANITIZE_ADDRESS__
+    EXPECT_NE(__asan_address_is_poisoned(stale), 0);
+#else
+    EXPECT_NE(*stale, 'x');
+#endif
   });
 }
 
