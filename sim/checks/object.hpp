@@ -122,7 +122,6 @@ struct CmId {
   bool listening = false;
   bool unanswered = false;  // A request that is neither accepted nor rejected.
   bool connecting = false;  // Since rdma_connect or rdma_accept.
-  bool established = false;
   bool peer_disconnected = false;
   bool disconnected = false;
   bool removed = false;

@@ -167,10 +167,6 @@ void id_destroyed(Visit& visit) {
 void note_event(Object& id, const rdma_cm_event& event) {
   auto& state = id.as<CmId>();
   switch (event.event) {
-    case RDMA_CM_EVENT_ESTABLISHED:
-    case RDMA_CM_EVENT_CONNECT_RESPONSE:
-      state.established = true;
-      return;
     case RDMA_CM_EVENT_DISCONNECTED:
       state.peer_disconnected = true;
       return;

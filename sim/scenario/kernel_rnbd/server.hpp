@@ -16,7 +16,6 @@ class RamDisk {
   RamDisk& operator=(const RamDisk&) = delete;
 
   static constexpr const char* name = "ram0";
-  static constexpr const char* path = "/dev/ram0";
 };
 
 // rnbd_server, exporting /dev on every address. Its settings are fixed at load, so it is loaded afresh.

@@ -6,12 +6,15 @@
 
 // A path changes state only as the protocol's tables allow.
 namespace verbstorm::scenario {
+namespace {
 
 State state_named(std::string_view name) {
   static constexpr std::string_view names[] = {
       "", "CONNECTING", "CONNECTING_ERR", "CONNECTED", "RECONNECTING", "CLOSING", "CLOSED", "DEAD"};
   return static_cast<State>(std::ranges::find(names, name) - std::begin(names));
 }
+
+}  // namespace
 
 std::span<const LegalTransition> legal_transitions() {
   using enum State;

@@ -6,8 +6,6 @@
 
 namespace verbstorm::scenario {
 
-State state_named(std::string_view name);
-
 struct LegalTransition {
   Side side;
   State from;
@@ -16,7 +14,7 @@ struct LegalTransition {
 };
 std::span<const LegalTransition> legal_transitions();
 
-// Null, after a report, if the protocol does not allow it.
+// Null, after a report, if the protocol does not allow it. Null with no report for a new path's first state.
 const LegalTransition* check_transition(Label label, std::string_view from, std::string_view to,
                                         const Report& report);
 
