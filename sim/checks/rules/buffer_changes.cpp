@@ -4,6 +4,7 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <optional>
 
@@ -47,13 +48,25 @@ std::optional<std::uint32_t> fingerprint(const Visit& visit, std::uintptr_t addr
   return static_cast<std::uint32_t>(hash);
 }
 
+bool peer_can_write(const Region& region) {
+  return (region.access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND)) != 0;
+}
+
+// The same bytes can be registered twice, once to send from and once for the peer to write to.
+bool open_through_another_region(const Ledger& ledger, const Request& send) {
+  return std::ranges::any_of(ledger.live(), [&](const Object* object) {
+    const auto* region = std::get_if<Region>(&object->details);
+    return region != nullptr && peer_can_write(*region) && region->address < send.address + send.length &&
+           send.address < region->address + region->length;
+  });
+}
+
 void watch(Visit& visit, const QueuePair& qp, const ibv_sge& entry, Request& request) {
   const auto& region = request.mr->as<Region>();
   const std::uint64_t offset = entry.addr - region.start;
   if (entry.length == 0 || offset > region.length || entry.length > region.length - offset) return;
   // The device itself may write there.
-  if ((region.access & (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_ATOMIC | IBV_ACCESS_MW_BIND)) != 0)
-    return;
+  if (peer_can_write(region)) return;
   if (entry.addr < qp.last_receive_end && qp.last_receive_start < entry.addr + entry.length) return;
   if (const auto print = fingerprint(visit, region.address + offset, entry.length)) {
     request.address = region.address + offset;
@@ -80,7 +93,7 @@ void compare_buffer(Visit& visit, Object& qp, const ibv_wc& /*completion*/, cons
   if (send == nullptr || send->mr->dead() || send->receives_before != qp.as<QueuePair>().receives_completed)
     return;
   const auto print = fingerprint(visit, send->address, send->length);
-  if (!print || *print == send->fingerprint) return;
+  if (!print || *print == send->fingerprint || open_through_another_region(visit.books.ledger, *send)) return;
   visit.warn("buffer-changed", {send->mr.get(), &qp},
              "a buffer in {} changed between its ibv_post_send on {} and the completion", *send->mr, qp);
 }

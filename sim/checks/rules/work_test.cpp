@@ -187,6 +187,17 @@ TEST_F(Work, ABufferIsLeftAloneUntilItsCompletion) {
   expect("warning buffer-changed", "mr#1");
 }
 
+TEST_F(Work, ThePeerMayChangeABufferThroughAnotherRegion) {
+  connect();
+  ibv_mr* open = ibv_reg_mr(client.pd, client.buffer.data(), client.buffer.size(),
+                            IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE);
+  exchange(IBV_SEND_SIGNALED);
+  ++client.buffer[7];
+  complete(client);
+  EXPECT_THAT(findings(), testing::IsEmpty());
+  ibv_dereg_mr(open);
+}
+
 TEST_F(Work, AnAddressHandleOutlivesItsSend) {
   ibv_qp* qp = datagram_qp();
   ibv_ah* finished = address_handle();
