@@ -231,6 +231,8 @@ TEST(Input, HasLimits) {
   EXPECT_THAT(
       refusal("steps: [" + times(2, "repeat: {times: 1, steps: [" + times(6000, "open,") + "]},") + "]"),
       HasSubstr("more than 10000 steps"));
+  EXPECT_THAT(refusal("steps: [repeat: {times: 1000000, steps: [repeat: {times: 1000000, steps: []}]}]"),
+              HasSubstr("lower 'times'"));
   std::string bomb = "a0: &a0 [x, x, x, x, x, x, x, x]\n";
   for (int level = 1; level < 12; ++level) {
     bomb += "a" + std::to_string(level) + ": &a" + std::to_string(level) + " [" +

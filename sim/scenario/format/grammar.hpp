@@ -8,6 +8,7 @@ namespace verbstorm::scenario::format {
 
 inline constexpr int version = 1;
 inline constexpr std::size_t max_steps = 10'000;  // As written: what `repeat` holds counts once.
+inline constexpr std::size_t max_repeated_steps = 100'000'000;  // As taken by one `repeat`.
 inline constexpr std::size_t max_branches = 16;
 inline constexpr std::size_t max_faults = 256;
 

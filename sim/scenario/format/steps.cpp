@@ -253,6 +253,23 @@ Codec argument_of(Step& step, Context& context) {
   return std::visit([&context](auto& action) { return argument(action, context); }, step.action);
 }
 
+// Each round of a `repeat` counts too, since an empty one also takes time.
+std::size_t steps_taken(const Step& step) {
+  const auto total = [](const Steps& steps) {
+    std::size_t sum = 0;
+    for (const Step& each : steps) sum += steps_taken(each);
+    return sum;
+  };
+  if (const auto* repeat = std::get_if<Repeat>(&step.action)) {
+    return static_cast<std::size_t>(repeat->times) * (1 + total(repeat->steps));
+  }
+  std::size_t sum = 1;
+  if (const auto* parallel = std::get_if<Parallel>(&step.action)) {
+    for (const Steps& branch : parallel->branches) sum += total(branch);
+  }
+  return sum;
+}
+
 void read_step(const Node& node, Step& step, Context& context) {
   if (++context.steps > max_steps) {
     throw InputError(node.position,
@@ -274,6 +291,10 @@ void read_step(const Node& node, Step& step, Context& context) {
   step = kinds[choose(key, names, "step")];
   const bool bare = node.items.empty() || node.items[1].kind == Node::Kind::nothing;
   argument_of(step, context).read(bare ? Node{.position = key.position} : node.items[1]);
+  if (steps_taken(step) > max_repeated_steps) {
+    throw InputError(key.position,
+                     fmt::format("this would take more than {} steps; lower 'times'", max_repeated_steps));
+  }
 }
 
 Node write_step(Step& step, Context& context) {
