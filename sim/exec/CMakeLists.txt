@@ -7,8 +7,8 @@ verbstorm_tests(exec_test LINK verbstorm_exec)
 # Other people's programs are not built with a sanitizer, and are slow with its runtime forced on them.
 if(BUILD_TESTING AND NOT VERBSTORM_SANITIZER)
   add_subdirectory(programs)
-  foreach(case dlopen epoll sync_id extended_api crash asan fork refusals scripts hang suppressions sweep
-               rping_race)
+  foreach(case dlopen epoll sync_id extended_api crash asan fork refusals scripts hang left_waiting
+               suppressions sweep rping_race)
     verbstorm_guest_test(NAME exec.${case} LABELS rxe exec TIMEOUT 900
                          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/exec_test.sh ${PROJECT_BINARY_DIR} ${case})
   endforeach()

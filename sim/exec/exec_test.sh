@@ -27,6 +27,16 @@ json() { jq -e "$1" result.json >/dev/null || fail "not true of the result: $1";
 finds() { json "[.results[].findings[].kind] | index(\"$1\")"; }
 fired() { json ".results[0].faults_fired == $1"; }
 
+write_ping_script() {
+  cat >rping.sh <<-EOF_SCRIPT
+	rping -s -a $rxe -C 1 &
+	until rdma resource show cm_id | grep -q LISTEN; do sleep 0.1; done
+	rping -c -a $rxe -C 1
+	client=\$?
+	wait \$! && exit \$client
+	EOF_SCRIPT
+}
+
 test_dlopen() {
   exits 0 -- by-dlopen
   says success
@@ -113,6 +123,12 @@ test_hang() {
   says 'by_epoll.c:[0-9]+'
 }
 
+test_left_waiting() {
+  write_ping_script
+  exits 0 --timeout 3s --fault 'at=rdma_resolve_route,process=rping -c,fail=ENETUNREACH' -- sh rping.sh
+  json '[.results[0].warnings[].kind] | index("left-waiting")'
+}
+
 test_suppressions() {
   printf '# Known.\ndouble-destroy:by_dlopen.c\nleak:nothing*here\n' >known
   exits 0 --suppressions known --fault at=ibv_poll_cq,fail=EIO -- by-dlopen
@@ -127,11 +143,7 @@ test_sweep() {
 
 # rping 44's event thread can come back to a channel that the main thread has destroyed.
 test_rping_race() {
-  cat >rping.sh <<-EOF_SCRIPT
-	rping -s -a $rxe -C 1 &
-	until rdma resource show cm_id | grep -q LISTEN; do sleep 0.1; done
-	rping -c -a $rxe -C 1 && wait \$!
-	EOF_SCRIPT
+  write_ping_script
   exits 1 --fuzz --time 5m -- sh rping.sh
   says 'not fully deterministic'
   says 'rdma_get_cm_event used channel#1'
