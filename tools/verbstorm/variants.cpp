@@ -73,7 +73,7 @@ void load_defect(const std::string& id) {
 
   const char* const before = std::getenv("LD_LIBRARY_PATH");
   const std::string search = before != nullptr ? before : "";
-  if (search.starts_with(folder.string())) {
+  if (search.substr(0, search.find(':')) == folder) {
     throw RigBroke(fmt::format("the loader took {} instead of the variant in {}", loaded_library().string(),
                                folder.string()));
   }
