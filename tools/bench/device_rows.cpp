@@ -18,6 +18,8 @@ namespace verbstorm::bench {
 namespace {
 
 constexpr std::uint64_t disk_size = 32 << 20;
+// The match for a RAM disk. The guest's /tmp is an overlay, which the server has to take for a disk.
+constexpr const char* in_memory = "/dev/shm";
 constexpr std::uint16_t our_port = 1234;
 constexpr std::uint16_t second_port = 1235;
 
@@ -82,7 +84,7 @@ double seconds_to_run(const std::string& command) {
 }  // namespace
 
 void measure_serving(const Plan& plan, bool always_invalidate) {
-  const blk::TemporaryFolder folder;
+  const blk::TemporaryFolder folder(in_memory);
   folder.make_file("disk", disk_size);
   const blk::Serve ours(serve_arguments(folder, our_port, always_invalidate));
   const kernel_rnbd::RamDisk ram_disk(disk_size);
@@ -114,7 +116,7 @@ void measure_serving(const Plan& plan, bool always_invalidate) {
 }
 
 void measure_pair(const Plan& plan) {
-  const blk::TemporaryFolder folder;
+  const blk::TemporaryFolder folder(in_memory);
   blk::must_run(fmt::format("head -c {} /dev/zero > {}", disk_size, folder / "disk"));
   const blk::Serve off(serve_arguments(folder, our_port, false));
   const blk::Serve on(serve_arguments(folder, second_port, true));

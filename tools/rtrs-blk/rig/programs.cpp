@@ -64,8 +64,8 @@ Serve::Serve(const std::string& arguments, const std::string& environment)
   if (!wait_for_output("serving ")) throw RigBroke("rtrs-blk serve did not start: " + output());
 }
 
-TemporaryFolder::TemporaryFolder() {
-  if (::mkdtemp(path_.data()) == nullptr) host::fail_to("make a folder in /tmp");
+TemporaryFolder::TemporaryFolder(const std::string& parent) : path_(parent + "/verbstorm-XXXXXX") {
+  if (::mkdtemp(path_.data()) == nullptr) host::fail_to("make a folder in " + parent);
 }
 
 TemporaryFolder::~TemporaryFolder() {

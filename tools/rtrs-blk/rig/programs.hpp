@@ -45,7 +45,7 @@ class Serve : public Process {
 // A fresh folder in /tmp, which in the guest is memory.
 class TemporaryFolder {
  public:
-  TemporaryFolder();
+  explicit TemporaryFolder(const std::string& parent = "/tmp");
   TemporaryFolder(const TemporaryFolder&) = delete;
   TemporaryFolder& operator=(const TemporaryFolder&) = delete;
   ~TemporaryFolder();
@@ -56,7 +56,7 @@ class TemporaryFolder {
   std::string make_file(const std::string& name, std::uint64_t size) const;
 
  private:
-  std::string path_ = "/tmp/rtrs-blk-XXXXXX";
+  std::string path_;
 };
 
 }  // namespace verbstorm::blk
