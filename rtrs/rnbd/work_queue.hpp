@@ -40,6 +40,7 @@ class WorkQueue {
     if (threads_.empty()) return false;
     assert(waiting_ < ring_.size());
     ring_[(oldest_ + waiting_++) % ring_.size()] = std::move(job);
+    lock.unlock();  // Or the thread would wake only to wait for it.
     changed_.notify_one();
     return true;
   }

@@ -55,7 +55,7 @@ thread_local Label thread_label;
 
 class StandardRuntime final : public Runtime {
  public:
-  StandardRuntime() : Runtime(false) {}
+  constexpr StandardRuntime() : Runtime(false) {}
 
   ThreadHandle spawn(const char* name, std::function<void()> body) override {
     const BlockedSignals blocked;
@@ -132,25 +132,23 @@ class StandardRuntime final : public Runtime {
   void note(const Note& /*note*/) override {}
 };
 
-Runtime* replaced = nullptr;
-
-// Made as the library loads, so that a leak checker does not charge it to the first client.
-[[maybe_unused]] const Runtime& made_early = standard_runtime();
+// Never destroyed, so that a client or server with static storage can still close at exit.
+constinit union Immortal {
+  StandardRuntime runtime;
+  constexpr Immortal() : runtime() {}
+  ~Immortal() {}
+} standard;
 
 }  // namespace
 
-Runtime& runtime() {
-  return replaced != nullptr ? *replaced : standard_runtime();
-}
+constinit Runtime* runtime_in_use = &standard.runtime;
 
 Runtime& standard_runtime() {
-  // Never destroyed, so that a client or server with static storage can still close at exit.
-  static auto* const standard = new StandardRuntime;
-  return *standard;
+  return standard.runtime;
 }
 
 void set_runtime(Runtime* replacement) {
-  replaced = replacement;
+  runtime_in_use = replacement != nullptr ? replacement : &standard.runtime;
 }
 
 }  // namespace rtrs::rt

@@ -95,14 +95,17 @@ class Runtime {
   virtual void note(const Note& note) = 0;
 
  protected:
-  explicit Runtime(bool watches_atomics) : watches_atomics_(watches_atomics) {}
+  constexpr explicit Runtime(bool watches_atomics) : watches_atomics_(watches_atomics) {}
 
  private:
   bool watches_atomics_;
 };
 
-// The runtime in use: standard_runtime() unless replaced.
-Runtime& runtime();
+extern Runtime* runtime_in_use;
+// standard_runtime() unless replaced. It is inline because every lock and atomic asks.
+inline Runtime& runtime() {
+  return *runtime_in_use;
+}
 // Real threads and real time.
 Runtime& standard_runtime();
 // Only while no object of the stack exists. Null restores the standard runtime.
