@@ -137,7 +137,7 @@ std::string Campaign::investigate(Hit hit, std::uint64_t number) {
   const bool reproduced = confirmed.has_value();
   Evidence evidence = reproduced ? std::move(*confirmed) : as_seen(original, std::move(hit));
 
-  const Finding& error = *run::first_error(evidence.result);
+  const Finding& error = *first_error(evidence.result);
   Discovery found{.kind = error.kind,
                   .message = error.message,
                   .location = place_of(error),

@@ -10,7 +10,7 @@ namespace {
 using scenario::Scenario;
 
 bool ends_in(const RunResult& result, const std::string& kind) {
-  const Finding* error = run::first_error(result);
+  const Finding* error = first_error(result);
   return error != nullptr && error->kind == kind;
 }
 
@@ -25,7 +25,7 @@ std::optional<Evidence> confirm_on_devices(const Trial& trial, const std::string
 
 // Empty if the run ended as recorded.
 std::string divergence(const RunResult& result, const scenario::Replay& recorded) {
-  const Finding* error = run::first_error(result);
+  const Finding* error = first_error(result);
   if (error == nullptr)
     return fmt::format("at its end: the run passed, where it had found {}", recorded.kind);
   if (error->kind != recorded.kind) {
@@ -59,7 +59,7 @@ std::optional<Evidence> confirm(const Trial& trial, const std::string& kind, con
                           .strategy = options.schedule.strategy,
                           .trace_hash = recorded.result.trace_hash,
                           .kind = kind,
-                          .message = run::first_error(recorded.result)->message,
+                          .message = first_error(recorded.result)->message,
                           .choices = to_string(recorded.choices)};
   evidence.result = replay(evidence.file);
   if (evidence.result.verdict != Verdict::fail) return std::nullopt;

@@ -21,7 +21,7 @@ class OneByOne final : public Search {
     if (result.verdict == Verdict::skip && ++tally_.skipped == tally_.runs && result.device.empty()) {
       throw CannotRun(result.reason);
     }
-    const Finding* error = run::first_error(result);
+    const Finding* error = first_error(result);
     if (error == nullptr) return std::nullopt;
     return Hit{index, error->kind, error->message, 0, std::move(result)};
   }

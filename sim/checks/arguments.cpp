@@ -1,6 +1,6 @@
 #include "sim/checks/arguments.hpp"
 
-#include "sim/core/async_event.hpp"
+#include "sim/core/events.hpp"
 
 #include <type_traits>
 

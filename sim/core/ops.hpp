@@ -127,6 +127,17 @@ constexpr std::string_view name(Op op) {
   return op_names[static_cast<std::size_t>(op)];
 }
 
+// Whether it is librdmacm's. Those stand together in the list.
+constexpr bool is_cm(Op op) {
+  return op >= Op::rdma_get_devices && op <= Op::rdma_ack_cm_event;
+}
+static_assert([] {
+  for (std::size_t op = 0; op < op_count; ++op) {
+    if (is_cm(static_cast<Op>(op)) != op_names[op].starts_with("rdma_")) return false;
+  }
+  return true;
+}());
+
 // What stands at the end of the pipeline: the real libraries, or the simulated fabric. It is called without
 // the environment's lock. The inline functions reach it through the tables in the objects that it returns.
 // A null entry is a function that the provider lacks.

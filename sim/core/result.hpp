@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -72,5 +73,11 @@ struct RunResult {
   std::string replay;  // The path of the replay file, if one was saved.
   std::string rerun;   // A command that repeats the run.
 };
+
+// Null if it has none.
+inline const Finding* first_error(const RunResult& result) {
+  const auto found = std::ranges::find(result.findings, Severity::error, &Finding::severity);
+  return found != result.findings.end() ? &*found : nullptr;
+}
 
 }  // namespace verbstorm

@@ -17,7 +17,7 @@ struct Identity {
   TaskId task = 0;
   Label label;
 };
-thread_local Identity identity;
+[[gnu::tls_model("initial-exec")]] thread_local Identity identity;
 std::atomic<std::uint64_t> last_generation{0};
 
 }  // namespace

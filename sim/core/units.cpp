@@ -40,12 +40,6 @@ char lower(char letter) {
   return letter >= 'A' && letter <= 'Z' ? static_cast<char>(letter - 'A' + 'a') : letter;
 }
 
-std::string_view trim(std::string_view text) {
-  constexpr std::string_view blanks = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
-  return text.substr(0, text.find_last_not_of(blanks) + 1);
-}
-
 // digits / divisor, kept exact: a double would turn 0.3s into 299999999 ns.
 struct Quantity {
   Wide digits = 0;
@@ -219,6 +213,12 @@ std::string errno_name(int error) {
   const std::int64_t number = std::abs(std::int64_t{error});
   const char* known = number > 0 && number <= highest_errno ? ::strerrorname_np(std::abs(error)) : nullptr;
   return known != nullptr ? known : std::to_string(number);
+}
+
+std::string_view trim(std::string_view text) {
+  constexpr std::string_view blanks = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
+  return text.substr(0, text.find_last_not_of(blanks) + 1);
 }
 
 bool equal_ignoring_case(std::string_view left, std::string_view right) {

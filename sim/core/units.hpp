@@ -22,6 +22,7 @@ std::string format_duration(Duration duration);
 std::string format_size(std::uint64_t bytes);
 std::string errno_name(int error);  // Of either sign.
 
+std::string_view trim(std::string_view text);
 bool equal_ignoring_case(std::string_view left, std::string_view right);
 // The candidate that `word` is most likely a misspelling of.
 std::optional<std::string_view> closest(std::string_view word, std::span<const std::string_view> candidates);

@@ -6,14 +6,10 @@
 #include <algorithm>
 
 #include "sim/core/failure.hpp"
+#include "sim/core/units.hpp"
 
 namespace verbstorm::exec {
 namespace {
-
-std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(" \t\r"), text.size()));
-  return text.substr(0, text.find_last_not_of(" \t\r") + 1);
-}
 
 // Only * and ? are special, so that "rping[2]" stands for itself.
 std::string as_glob(std::string_view pattern) {
@@ -40,12 +36,12 @@ bool mentions(const Finding& finding, const std::string& glob) {
 void Suppressions::add(std::string_view text, const std::string& file_name) {
   for (int number = 1; !text.empty(); ++number) {
     const std::size_t end = std::min(text.find('\n'), text.size());
-    const std::string_view line = trimmed(text.substr(0, end));
+    const std::string_view line = trim(text.substr(0, end));
     text.remove_prefix(std::min(end + 1, text.size()));
     if (line.empty() || line.starts_with('#')) continue;
 
     const std::size_t colon = std::min(line.find(':'), line.size());
-    const std::string_view kind = trimmed(line.substr(0, colon));
+    const std::string_view kind = trim(line.substr(0, colon));
     const std::string origin = fmt::format("{}:{}", file_name, number);
     if (kind != "*" &&
         (kind.empty() || kind.find_first_not_of("abcdefghijklmnopqrstuvwxyz-") != std::string_view::npos)) {
@@ -53,7 +49,7 @@ void Suppressions::add(std::string_view text, const std::string& file_name) {
                                  origin, kind));
     }
     entries_.push_back(
-        {origin, std::string(kind), as_glob(trimmed(line.substr(std::min(colon + 1, line.size()))))});
+        {origin, std::string(kind), as_glob(trim(line.substr(std::min(colon + 1, line.size()))))});
   }
 }
 

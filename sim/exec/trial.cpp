@@ -199,11 +199,6 @@ void judge(RunResult& result) {
 
 }  // namespace
 
-const Finding* first_error(const RunResult& result) {
-  const auto found = std::ranges::find(result.findings, Severity::error, &Finding::severity);
-  return found != result.findings.end() ? &*found : nullptr;
-}
-
 void add_finding(Outcome& outcome, Finding finding, Suppressions& suppressions) {
   RunResult& result = outcome.result;
   finding.time = std::chrono::duration_cast<Time>(std::chrono::duration<double>(result.seconds));

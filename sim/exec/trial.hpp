@@ -50,6 +50,5 @@ Outcome run_trial(const Trial& trial, Suppressions& suppressions);
 
 // Adds a finding that no process reported itself, unless it is suppressed, and judges the run again.
 void add_finding(Outcome& outcome, Finding finding, Suppressions& suppressions);
-const Finding* first_error(const RunResult& result);
 
 }  // namespace verbstorm::exec

@@ -1,4 +1,4 @@
-#include "sim/core/async_event.hpp"
+#include "sim/core/events.hpp"
 #include "sim/fabric/verbs.hpp"
 
 namespace verbstorm::fabric {

@@ -3,6 +3,7 @@
 #include <array>
 #include <vector>
 
+#include "sim/core/events.hpp"
 #include "sim/core/units.hpp"
 
 namespace verbstorm::faults {
@@ -11,13 +12,6 @@ namespace {
 using namespace std::string_view_literals;
 
 // Each in the order of its enumeration, which is part of rdma-core's ABI.
-constexpr std::array cm_events = {
-    "ADDR_RESOLVED"sv,   "ADDR_ERROR"sv,       "ROUTE_RESOLVED"sv, "ROUTE_ERROR"sv,
-    "CONNECT_REQUEST"sv, "CONNECT_RESPONSE"sv, "CONNECT_ERROR"sv,  "UNREACHABLE"sv,
-    "REJECTED"sv,        "ESTABLISHED"sv,      "DISCONNECTED"sv,   "DEVICE_REMOVAL"sv,
-    "MULTICAST_JOIN"sv,  "MULTICAST_ERROR"sv,  "ADDR_CHANGE"sv,    "TIMEWAIT_EXIT"sv};
-static_assert(cm_events[RDMA_CM_EVENT_TIMEWAIT_EXIT] == "TIMEWAIT_EXIT");
-
 constexpr std::array statuses = {
     "SUCCESS"sv,          "LOC_LEN_ERR"sv,       "LOC_QP_OP_ERR"sv,     "LOC_EEC_OP_ERR"sv,
     "LOC_PROT_ERR"sv,     "WR_FLUSH_ERR"sv,      "MW_BIND_ERR"sv,       "BAD_RESP_ERR"sv,
@@ -70,7 +64,7 @@ std::vector<Point> list_points() {
   for (std::size_t op = 0; op < op_count; ++op) {
     if (const Point point = Point::call(static_cast<Op>(op)); point.code == op) points.push_back(point);
   }
-  for (std::size_t event = 0; event < cm_events.size(); ++event) {
+  for (std::size_t event = 0; event < cm_event_names.size(); ++event) {
     points.push_back(Point::event(static_cast<rdma_cm_event_type>(event)));
   }
   for (std::size_t queue = 0; queue < queues.size(); ++queue) {
@@ -87,7 +81,7 @@ std::string_view name(Point point) {
     case Point::Kind::call:
       return name_in(op_names, point.code);
     case Point::Kind::event:
-      return name_in(cm_events, point.code);
+      return name_in(cm_event_names, point.code);
     case Point::Kind::completion:
       return name_in(queues, point.code);
     case Point::Kind::alloc:
@@ -97,7 +91,7 @@ std::string_view name(Point point) {
 }
 
 std::string_view name(rdma_cm_event_type event) {
-  return name_in(cm_events, event);
+  return name_in(cm_event_names, event);
 }
 
 std::string_view name(ibv_wc_status status) {
@@ -117,7 +111,7 @@ std::optional<Point> find_point(std::string_view word) {
 }
 
 std::optional<rdma_cm_event_type> find_cm_event(std::string_view word) {
-  return find_in<rdma_cm_event_type>(cm_events, "RDMA_CM_EVENT_", word);
+  return find_in<rdma_cm_event_type>(cm_event_names, "RDMA_CM_EVENT_", word);
 }
 
 std::optional<ibv_wc_status> find_status(std::string_view word) {

@@ -21,11 +21,6 @@ constexpr std::array known_keys = {"at"sv,          "side"sv,       "path"sv,   
                                    "delay_after"sv, "hold.until"sv, "hold.limit"sv, "drop"sv,    "raise"sv};
 constexpr std::string_view the_actions = "fail, become, delay, delay_after, hold, drop or raise";
 
-std::string_view trim(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
-  return text.substr(0, text.find_last_not_of(" \t") + 1);
-}
-
 BadInput unknown(std::string_view what, std::string_view word, std::span<const std::string_view> candidates,
                  std::string_view otherwise) {
   const auto likely = closest(word, candidates);

@@ -1,4 +1,4 @@
-verbstorm_library(verbstorm_interpose LINK verbstorm_faults)
+verbstorm_library(verbstorm_interpose LINK verbstorm_checks verbstorm_faults)
 verbstorm_compile_apart(descriptors.cpp)  # It must come before any header.
 
 # Makes a program supply rdma-core's symbols, to itself and to every library that it loads.

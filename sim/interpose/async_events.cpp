@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "sim/core/async_event.hpp"
+#include "sim/core/events.hpp"
 
 namespace verbstorm::interpose {
 namespace {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <mutex>
+#include <utility>
 
 #include "sim/interpose/invocation.hpp"
 #include "sim/interpose/pipeline.hpp"
@@ -22,12 +23,19 @@ class Unlocked {
 // The real libraries call their own symbols, and each other's. This says where a thread stands.
 enum class Depth : std::uint8_t { program, inside_librdmacm, inside_libibverbs, disconnecting_unseen };
 
+// Every call reads it, and the default model would cost a preloaded library a function call each time.
+[[gnu::tls_model("initial-exec")]] inline thread_local Depth thread_depth = Depth::program;
+
 // Marks the thread as being inside a real library. A simulated provider never calls back, and its tasks
 // share a thread, so it is left alone.
 class Inside {
  public:
-  Inside(bool real, Depth depth);
-  ~Inside();
+  Inside(bool real, Depth depth) : real_(real) {
+    if (real_) outer_ = std::exchange(thread_depth, depth);
+  }
+  ~Inside() {
+    if (real_) thread_depth = outer_;
+  }
   Inside(const Inside&) = delete;
   Inside& operator=(const Inside&) = delete;
 
@@ -57,8 +65,8 @@ struct Bench {
   }
   // Makes the program's call as it stands.
   void forward(Invocation& call) const {
-    const bool cm = real && name(call.op).starts_with("rdma_");
-    in_provider(cm ? Depth::inside_librdmacm : Depth::inside_libibverbs, [&] { call.provide(call); });
+    in_provider(is_cm(call.op) ? Depth::inside_librdmacm : Depth::inside_libibverbs,
+                [&] { call.provide(call); });
   }
 };
 

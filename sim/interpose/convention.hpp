@@ -21,8 +21,8 @@ constexpr Convention convention() {
   if (std::is_void_v<ResultOf<op>> || op == Op::ibv_get_device_guid) return Convention::infallible;
   if (std::is_pointer_v<ResultOf<op>>) return Convention::null_pointer;
   if (op == Op::ibv_poll_cq) return Convention::negative;
-  const bool minus_one = name(op).starts_with("rdma_") || op == Op::ibv_close_device ||
-                         op == Op::ibv_query_gid || op == Op::ibv_query_pkey || op == Op::ibv_rereg_mr ||
+  const bool minus_one = is_cm(op) || op == Op::ibv_close_device || op == Op::ibv_query_gid ||
+                         op == Op::ibv_query_pkey || op == Op::ibv_rereg_mr ||
                          op == Op::ibv_get_async_event || op == Op::ibv_get_cq_event;
   return minus_one ? Convention::minus_one : Convention::error_number;
 }

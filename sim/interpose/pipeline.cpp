@@ -11,17 +11,8 @@ namespace verbstorm::interpose {
 namespace {
 
 std::atomic<Engine*> installed{nullptr};
-thread_local Depth depth = Depth::program;
 
 }  // namespace
-
-Inside::Inside(bool real, Depth inner) : real_(real) {
-  if (real_) outer_ = std::exchange(depth, inner);
-}
-
-Inside::~Inside() {
-  if (real_) depth = outer_;
-}
 
 const Provider& current_provider() {
   Engine* engine = installed.load(std::memory_order_acquire);
@@ -33,13 +24,13 @@ bool intercept(Invocation& call) {
   if (engine == nullptr) return false;
   if (engine->bench().real) {
     // What librdmacm makes for the program is the program's. What libibverbs does inside is its own affair.
-    if (depth == Depth::inside_libibverbs) return false;
-    if (depth == Depth::disconnecting_unseen) {
+    if (thread_depth == Depth::inside_libibverbs) return false;
+    if (thread_depth == Depth::disconnecting_unseen) {
       // For a synchronous id, rdma_disconnect goes on to wait for an event, which is the program's to fetch.
       if (call.op == Op::rdma_get_cm_event) call.answer(call, EAGAIN);
       return call.op == Op::rdma_get_cm_event;
     }
-    call.nested = depth == Depth::inside_librdmacm;
+    call.nested = thread_depth == Depth::inside_librdmacm;
   }
   engine->run(call);
   return true;

@@ -29,9 +29,9 @@ Provider load() {
   void* const verbs = open_library("libibverbs.so.1");
   void* const cm = open_library("librdmacm.so.1");
   Provider provider;
-#define VERBSTORM_RESOLVE(function)                                  \
-  provider.function = reinterpret_cast<decltype(provider.function)>( \
-      ::dlsym(name(Op::function).starts_with("rdma_") ? cm : verbs, #function));
+#define VERBSTORM_RESOLVE(function) \
+  provider.function =               \
+      reinterpret_cast<decltype(provider.function)>(::dlsym(is_cm(Op::function) ? cm : verbs, #function));
   VERBSTORM_SYMBOLS(VERBSTORM_RESOLVE)
 #undef VERBSTORM_RESOLVE
   return provider;

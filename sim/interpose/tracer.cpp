@@ -2,7 +2,7 @@
 
 #include <cerrno>
 
-#include "sim/core/async_event.hpp"
+#include "sim/core/events.hpp"
 #include "sim/interpose/describe.hpp"
 
 namespace verbstorm::interpose {

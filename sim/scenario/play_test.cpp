@@ -16,7 +16,7 @@ run::Outcome outcome_of(const std::string& text) {
 // "kind: message" of its first error, or "pass".
 std::string verdict_of(const std::string& text) {
   const RunResult result = outcome_of(text).result;
-  if (const Finding* error = run::first_error(result)) return error->kind + ": " + error->message;
+  if (const Finding* error = first_error(result)) return error->kind + ": " + error->message;
   return result.verdict == Verdict::pass ? "pass" : result.reason;
 }
 
@@ -53,8 +53,8 @@ TEST(Play, ASessionThatCannotComeBackIsAFinding) {
   Scenario scenario = parse_scenario("lenient: true\nsteps: [converge]", "test.yaml");
   scenario.server.handshake_timeout = 1ns;
   const RunResult result = run::run_isolated(scenario, {}).result;
-  ASSERT_NE(run::first_error(result), nullptr);
-  EXPECT_EQ(run::first_error(result)->kind, "no-recovery") << run::first_error(result)->message;
+  ASSERT_NE(first_error(result), nullptr);
+  EXPECT_EQ(first_error(result)->kind, "no-recovery") << first_error(result)->message;
 }
 
 TEST(Play, ARequestThatAScriptSwallowsIsShakenOff) {

@@ -34,8 +34,11 @@ class Pct final : public Strategy {
 
  private:
   std::int64_t& priority(TaskId task) {
-    while (priorities_.size() <= task) priorities_.push_back(random_.below(1U << 31));
+    if (priorities_.size() <= task) draw_priorities(task);
     return priorities_[task];
+  }
+  [[gnu::noinline]] void draw_priorities(TaskId last) {
+    while (priorities_.size() <= last) priorities_.push_back(random_.below(1U << 31));
   }
   void draw_gap() { gap_ = 1 + random_.below(2 * mean_gap_); }
 

@@ -4,6 +4,7 @@
 
 #include "sim/checks/arguments.hpp"
 #include "sim/checks/table.hpp"
+#include "sim/core/events.hpp"
 
 namespace verbstorm::checks::rules {
 namespace {
@@ -34,13 +35,9 @@ void acknowledging(Visit& visit, Unacked& unacked, unsigned count) {
 std::string events_awaited(Books& books, const Object& object) {
   for (Object* event : books.ledger.live()) {
     if (event->ref.kind != ObjectKind::event || event->as<CmEvent>().holder != &object) continue;
-    constexpr std::string_view names[] = {
-        "ADDR_RESOLVED",   "ADDR_ERROR",       "ROUTE_RESOLVED", "ROUTE_ERROR",
-        "CONNECT_REQUEST", "CONNECT_RESPONSE", "CONNECT_ERROR",  "UNREACHABLE",
-        "REJECTED",        "ESTABLISHED",      "DISCONNECTED",   "DEVICE_REMOVAL",
-        "MULTICAST_JOIN",  "MULTICAST_ERROR",  "ADDR_CHANGE",    "TIMEWAIT_EXIT"};
     const auto type = static_cast<std::size_t>(event->as<CmEvent>().type);
-    return fmt::format("{} of {}, which {} fetched at {}", type < std::size(names) ? names[type] : "an event",
+    return fmt::format("{} of {}, which {} fetched at {}",
+                       type < cm_event_names.size() ? cm_event_names[type] : "an event",
                        to_string(event->about), books.who(event->made.task), seconds(event->made.time));
   }
   const bool async = object.unacked.count == 0;

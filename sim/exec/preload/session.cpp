@@ -177,7 +177,7 @@ void Session::returned(Op op, Label /*label*/, int error) {
   if (may_wait(op)) waiting_calls_.erase(environment_.task());
   if (!only_looks(op) && error != EAGAIN && error != EINTR) note_progress();
   // The ledger of a forked child starts empty, so the checker cannot tell.
-  if (forked_ && error == EACCES && name(op).starts_with("rdma_") && op != Op::rdma_bind_addr) {
+  if (forked_ && error == EACCES && is_cm(op) && op != Op::rdma_bind_addr) {
     forked_ = false;
     recorder_.report({.kind = "used-after-fork",
                       .message = fmt::format("{} failed with EACCES: its channel belongs to the process that "

@@ -20,6 +20,7 @@ constexpr std::size_t word_size = sizeof(std::uint64_t);
 void fill_pattern(std::span<std::byte> bytes, std::uint64_t offset, std::uint64_t content) {
   std::uint64_t word = mix(offset, content);
   std::byte* at = bytes.data();
+#pragma GCC unroll 8
   for (std::size_t left = bytes.size() / word_size; left > 0; --left, at += word_size, word += stride) {
     std::memcpy(at, &word, word_size);
   }
@@ -29,6 +30,7 @@ void fill_pattern(std::span<std::byte> bytes, std::uint64_t offset, std::uint64_
 bool has_pattern(std::span<const std::byte> bytes, std::uint64_t offset, std::uint64_t content) {
   std::uint64_t word = mix(offset, content);
   const std::byte* at = bytes.data();
+#pragma GCC unroll 8
   for (std::size_t left = bytes.size() / word_size; left > 0; --left, at += word_size, word += stride) {
     std::uint64_t found = 0;
     std::memcpy(&found, at, word_size);

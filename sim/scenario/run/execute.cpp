@@ -1,6 +1,7 @@
 #include "sim/scenario/run/execute.hpp"
 
 #include <fmt/format.h>
+#include <malloc.h>
 
 #include <algorithm>
 #include <mutex>
@@ -79,7 +80,15 @@ std::unique_ptr<sched::Strategy> strategy_for(const Options& options, Witness& w
                           [&](const sched::Choice& choice) { witness.on_choice(choice); });
 }
 
+// Otherwise each run hands its memory back to the kernel, and the next one faults it in again.
+void keep_freed_memory() {
+  constexpr int bytes = 16 << 20;
+  [[maybe_unused]] static const int done =
+      ::mallopt(M_TRIM_THRESHOLD, 2 * bytes) + ::mallopt(M_MMAP_THRESHOLD, bytes);
+}
+
 Summary simulate(const Scenario& scenario, const Options& options, Witness& witness, bool tracing) {
+  keep_freed_memory();
   if (tracing) witness.on_device("sim-" + options.profile);
   // The symboliser sets itself up at its first use, which must not look like one task's doing.
   if (tracing && sched::tsan::enabled) symbolise(capture_stack());

@@ -174,9 +174,4 @@ void run_under_debugger(const Scenario& scenario, const Options& options) {
   execute(scenario, options, trap, true);
 }
 
-const Finding* first_error(const RunResult& result) {
-  const auto found = std::ranges::find(result.findings, Severity::error, &Finding::severity);
-  return found != result.findings.end() ? &*found : nullptr;
-}
-
 }  // namespace verbstorm::run

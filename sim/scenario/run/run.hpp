@@ -45,7 +45,4 @@ Outcome run_isolated(const scenario::Scenario& scenario, const Options& options)
 // Runs in this process, for a debugger: a crash is a crash, and the first error raises SIGTRAP.
 void run_under_debugger(const scenario::Scenario& scenario, const Options& options);
 
-// The first of its errors, or null.
-const Finding* first_error(const RunResult& result);
-
 }  // namespace verbstorm::run

@@ -1,10 +1,21 @@
 #pragma once
 
-#include <infiniband/verbs.h>
+#include <rdma/rdma_cma.h>
+
+#include <array>
+#include <string_view>
 
 #include "sim/core/types.hpp"
 
+// What the layers need to know of rdma-core's events.
 namespace verbstorm {
+
+// In the order of rdma_cm_event_type, which is part of the ABI.
+inline constexpr auto cm_event_names = std::to_array<std::string_view>(
+    {"ADDR_RESOLVED", "ADDR_ERROR", "ROUTE_RESOLVED", "ROUTE_ERROR", "CONNECT_REQUEST", "CONNECT_RESPONSE",
+     "CONNECT_ERROR", "UNREACHABLE", "REJECTED", "ESTABLISHED", "DISCONNECTED", "DEVICE_REMOVAL",
+     "MULTICAST_JOIN", "MULTICAST_ERROR", "ADDR_CHANGE", "TIMEWAIT_EXIT"});
+static_assert(cm_event_names[RDMA_CM_EVENT_TIMEWAIT_EXIT] == "TIMEWAIT_EXIT");
 
 // Which member of an asynchronous event's `element` is set: a QP, a CQ or an SRQ. An event about a port or
 // the whole device concerns the context.
