@@ -37,6 +37,13 @@ printf 'skip: {sim: it needs a cable}\nsteps: [open]\n' > skipped.yaml
 expect 77 'it needs a cable' run skipped.yaml
 echo 'steps: [io]' > failing.yaml
 expect 1 'rerun: verbstorm run failing.yaml' run failing.yaml
+grep -q ENOTCONN out/report.html
+expect 0 PASS run 'my files/a b.yaml'
+if grep -q ENOTCONN out/report.html; then exit 1; fi
+expect 2 'would replace failing.yaml' run --junit failing.yaml skipped.yaml
+grep -q steps failing.yaml
+expect 0 PASS run 'my files' --out 'my files/deeper'
+[ "$(grep -c PASS log)" = 1 ]
 expect 1 'ENOTCONN' sweep failing.yaml
 if grep -q swept log; then exit 1; fi
 echo 'steps: [stop_server]' > short.yaml

@@ -137,7 +137,7 @@ void define_fuzz(cli::Command& command) {
   command.option("--shard", "I/N", "Make share I, from 0, of N (default: the rank under mpirun or Slurm)",
                  [&settings](const std::string& text) { settings.shard = fuzz::parse_shard(text); });
   settings.backend.add_options(command);
-  settings.output.add_options(command);
+  settings.output.add_campaign_options(command);
   command.example(
       "verbstorm fuzz --time 30s --jobs 2\nverbstorm fuzz scenarios/connect/cq-qp-race.yaml --runs 5000");
   command.action([&settings] { return run_campaign(settings); });

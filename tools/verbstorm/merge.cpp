@@ -72,7 +72,7 @@ void define_merge(cli::Command& command) {
   auto& settings = command.make<MergeSettings>();
   command.positionals("FOLDER", "The --out folders of the shards", settings.folders,
                       cli::Command::Need::required);
-  settings.output.add_options(command);
+  settings.output.add_campaign_options(command);
   command.example("mpirun -n 8 verbstorm fuzz --time 10min --out night\nverbstorm merge night --out night");
   command.action([&settings] { return merge_folders(settings); });
 }

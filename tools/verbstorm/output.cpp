@@ -1,12 +1,14 @@
 #include "tools/verbstorm/output.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cctype>
 #include <cstdio>
 
 #include "sim/core/files.hpp"
+#include "sim/core/units.hpp"
 #include "sim/host/guest.hpp"
 #include "sim/report/formats.hpp"
 #include "sim/report/phrases.hpp"
@@ -36,6 +38,13 @@ bool is_device(const fs::path& file) {
   return file.parent_path() == "/dev" || file.parent_path() == "/dev/fd" || fs::is_other(file, ignored);
 }
 
+// Left as it is, it would show an earlier command's failures as this one's.
+bool is_earlier_report(const fs::path& page) {
+  std::error_code ignored;
+  return fs::is_regular_file(page, ignored) && ::access(page.c_str(), R_OK | W_OK) == 0 &&
+         read_file(page).find("<title>verbstorm report</title>") != std::string::npos;
+}
+
 cli::Command::Take take_path(fs::path& path) {
   return [&path](const std::string& value) {
     if (value.empty()) throw BadInput("the path is empty");
@@ -44,6 +53,11 @@ cli::Command::Take take_path(fs::path& path) {
 }
 
 }  // namespace
+
+bool has_scenario_extension(const fs::path& file) {
+  const std::string extension = file.extension();
+  return equal_ignoring_case(extension, ".yaml") || equal_ignoring_case(extension, ".yml");
+}
 
 ExitStatus exit_status(std::span<const RunResult> results) {
   const auto any = [&](Verdict verdict) {
@@ -60,13 +74,17 @@ Output::~Output() {
 }
 
 void Output::add_options(cli::Command& command) {
+  add_campaign_options(command);
+  command.flag("--trace", "Save the story and the Perfetto trace of runs that pass, too", keep_traces_);
+}
+
+void Output::add_campaign_options(cli::Command& command) {
   command.option("--out", "DIR", "Where findings are saved (default: out)", [this](const std::string& value) {
     take_path(folder_)(value);
     folder_chosen_ = true;
   });
   command.option("--json", "FILE", "Also write the results as JSON", take_path(json_file_));
   command.option("--junit", "FILE", "Also write the results as JUnit XML", take_path(junit_file_));
-  command.flag("--trace", "Save the story and the Perfetto trace of runs that pass, too", keep_traces_);
 }
 
 void Output::relocate(const std::string& subfolder, const std::string& suffix) {
@@ -94,6 +112,11 @@ void Output::prepare() {
     std::error_code ignored;
     if (!file.has_filename() || fs::is_directory(file, ignored)) {
       throw BadInput(fmt::format("cannot write {}: it is a folder", file.string()));
+    }
+    // As in `run --junit *.yaml`.
+    if (has_scenario_extension(file) && fs::exists(file, ignored)) {
+      throw BadInput(fmt::format("the report would replace {}; give --json or --junit a name of its own",
+                                 file.string()));
     }
     require_writable(file.has_parent_path() ? file.parent_path() : ".");
   }
@@ -150,11 +173,9 @@ int Output::finish(const std::string& json) {
   if (!json_file_.empty()) write_file(json_file_, json.empty() ? report::to_json(results_) : json);
   if (!junit_file_.empty()) write_file(junit_file_, report::to_junit(results_));
   if (results_.size() > 1 && json.empty()) print(fmt::format("\n{}\n", report::tally(results_)));
-  if (!saved_.empty()) {
-    const fs::path page = folder_ / "report.html";
-    write_file(page, report::to_html(results_));
-    print(fmt::format("  report: {}\n", report::printable(page.string())));
-  }
+  const fs::path page = folder_ / "report.html";
+  if (!saved_.empty() || is_earlier_report(page)) write_file(page, report::to_html(results_));
+  if (!saved_.empty()) print(fmt::format("  report: {}\n", report::printable(page.string())));
   return static_cast<int>(exit_status(results_));
 }
 

@@ -15,6 +15,8 @@ namespace verbstorm::tools {
 // A finding outranks a broken rig. Skips count only when nothing ran.
 ExitStatus exit_status(std::span<const RunResult> results);
 
+bool has_scenario_extension(const std::filesystem::path& file);
+
 // Where a command's results go: the terminal, the output folder, and the JSON and JUnit files.
 //   output.add_options(command);  ...  output.prepare();  output.add(result);  return output.finish();
 class Output {
@@ -24,8 +26,9 @@ class Output {
   Output& operator=(const Output&) = delete;
   ~Output();
 
-  // --out, --json, --junit and --trace.
+  // --out, --json, --junit and --trace. A campaign does not trace the runs that pass, so it has no --trace.
   void add_options(cli::Command& command);
+  void add_campaign_options(cli::Command& command);
   // For one of several processes that were given the same options: out/<subfolder>, results<suffix>.json.
   void relocate(const std::string& subfolder, const std::string& suffix);
   // Before anything runs: refuses a place that cannot be written. Makes nothing.

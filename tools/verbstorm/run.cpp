@@ -17,23 +17,17 @@ struct RunSettings {
   Output output;
 };
 
-bool is_scenario_file(const fs::directory_entry& entry) {
-  std::string extension = entry.path().extension().string();
-  std::ranges::transform(extension, extension.begin(),
-                         [](unsigned char letter) { return std::tolower(letter); });
-  return (extension == ".yaml" || extension == ".yml") && !entry.is_directory();
-}
-
-// Hidden files are left out: editors and archivers leave them about.
-std::vector<fs::path> scenario_files(const fs::path& place) {
+// Hidden files are left out, since editors and archivers leave them about, and so is the output folder.
+std::vector<fs::path> scenario_files(const fs::path& place, const fs::path& out) {
   std::error_code error;
   if (!fs::is_directory(place, error)) return {place};
   std::vector<fs::path> files;
   for (fs::recursive_directory_iterator entry(place, error), end; !error && entry != end;
        entry.increment(error)) {
-    if (entry->path().filename().string().starts_with('.')) {
+    std::error_code missing;
+    if (entry->path().filename().string().starts_with('.') || fs::equivalent(entry->path(), out, missing)) {
       entry.disable_recursion_pending();
-    } else if (is_scenario_file(*entry)) {
+    } else if (has_scenario_extension(entry->path()) && !entry->is_directory()) {
       files.push_back(entry->path());
     }
   }
@@ -44,11 +38,11 @@ std::vector<fs::path> scenario_files(const fs::path& place) {
 }
 
 // Every file that is wrong is named, and none is run.
-std::vector<std::pair<fs::path, scenario::Scenario>> load_all(const std::vector<std::string>& places) {
+std::vector<std::pair<fs::path, scenario::Scenario>> load_all(const RunSettings& settings) {
   std::vector<std::pair<fs::path, scenario::Scenario>> loaded;
   std::string errors;
-  for (const std::string& place : places) {
-    for (const fs::path& file : scenario_files(place)) {
+  for (const std::string& place : settings.places) {
+    for (const fs::path& file : scenario_files(place, settings.output.folder())) {
       try {
         loaded.emplace_back(file, scenario::load_scenario(file));
       } catch (const BadInput& error) {
@@ -61,7 +55,7 @@ std::vector<std::pair<fs::path, scenario::Scenario>> load_all(const std::vector<
 }
 
 int run_scenarios(RunSettings& settings) {
-  const auto loaded = load_all(settings.places);
+  const auto loaded = load_all(settings);
   settings.output.prepare();
   if (const auto status = settings.backend.enter(settings.output)) return *status;
   for (const auto& [file, scenario] : loaded) {
