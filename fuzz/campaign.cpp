@@ -73,6 +73,7 @@ Campaign::Campaign(Plan plan, Listener& listener)
       listener_(listener),
       results_{.scenario = plan_.scenario ? plan_.scenario->name : "",
                .backend = plan_.options.backend,
+               .profile = plan_.fixed_profile ? plan_.options.profile : "",
                .defect = plan_.options.defect,
                .strategy = plan_.options.schedule.strategy,
                .seed = plan_.options.seed,

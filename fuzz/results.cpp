@@ -28,10 +28,10 @@ void merge(Results& whole, const Results& part) {
     return;
   }
   const auto identity = [](const Results& each) {
-    return std::tie(each.scenario, each.backend, each.defect, each.strategy);
+    return std::tie(each.scenario, each.backend, each.profile, each.defect, each.strategy);
   };
   if (identity(whole) != identity(part)) {
-    throw BadInput("it is from another campaign: the scenario, backend, defect or strategy differs");
+    throw BadInput("it is from another campaign: the scenario, backend, profile, defect or strategy differs");
   }
   if (whole.seed != part.seed)
     throw BadInput(fmt::format("it has seed {}, and the others {}", part.seed, whole.seed));

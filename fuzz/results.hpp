@@ -31,6 +31,7 @@ struct Results {
   // Shards of one campaign agree on these.
   std::string scenario;  // Empty for generated ones.
   std::string backend;
+  std::string profile;  // Empty unless --profile was given.
   std::string defect;
   std::string strategy;
   std::uint64_t seed = 0;

@@ -55,6 +55,7 @@ Results read_results(const Json& json, const fs::path& folder) {
   Results results{
       .scenario = json.at("scenario"),
       .backend = json.at("backend"),
+      .profile = json.value("profile", ""),
       .defect = json.at("defect"),
       .strategy = json.at("strategy"),
       .seed = json.at("seed"),
@@ -84,6 +85,7 @@ std::string to_json(const Results& results, const fs::path& folder) {
                   {"findings", findings},
                   {"scenario", results.scenario},
                   {"backend", results.backend},
+                  {"profile", results.profile},
                   {"defect", results.defect},
                   {"strategy", results.strategy},
                   {"seed", results.seed},

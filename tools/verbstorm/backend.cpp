@@ -43,8 +43,10 @@ std::string GuestChoice::words() const {
 void Backend::add_options(cli::Command& command) {
   command.choice("--backend", {"sim", "rxe", "siw"}, "The simulator (default), or real devices in the guest",
                  backend_);
-  command.choice("--profile", {"strict", "rxe", "siw"},
-                 "The device that the simulator imitates (default strict)", profile_);
+  command.choice(
+      "--profile", {"strict", "rxe", "siw"},
+      "The device that the simulator imitates (default strict; a generated scenario draws its own)",
+      profile_);
   command.option("--seed", "N", "Decides every random choice (default 1)",
                  [this](const std::string& text) { seed_ = parse_seed(text); });
   command.option("--defect", "ID", "Put a historical bug back into the stack; see `verbstorm defects`",

@@ -48,12 +48,26 @@ fuzz::Results join_all(const std::vector<std::string>& folders) {
   return whole;
 }
 
+// Empty if all are there. The shards are in order.
+std::string missing_shards(const std::vector<fuzz::Shard>& shards) {
+  const std::uint64_t all = shards.front().count;
+  if (shards.size() == all) return "";
+  std::uint64_t first = 0;
+  while (first < shards.size() && shards[first].index == first) ++first;
+  return fmt::format("only {} of the campaign's {} shards are here; the first one missing is {}/{}",
+                     shards.size(), all, first, all);
+}
+
 int merge_folders(MergeSettings& settings) {
   fuzz::Results whole = join_all(settings.folders);
   Output& output = settings.output;
   output.prepare();
-  if (const std::uint64_t all = whole.shards.front().count; whole.shards.size() < all) {
-    fmt::print(stderr, "verbstorm: only {} of the campaign's {} shards are here\n", whole.shards.size(), all);
+  if (const std::string reason = missing_shards(whole.shards); !reason.empty()) {
+    output.add({.scenario = "shards",
+                .backend = whole.backend,
+                .seed = whole.seed,
+                .verdict = Verdict::error,
+                .reason = reason});
   }
   for (const fuzz::Discovery& finding : whole.findings) {
     output.add({.scenario = finding.replay.parent_path().filename(),
