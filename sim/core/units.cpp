@@ -52,6 +52,10 @@ std::optional<Quantity> split_quantity(std::string_view text) {
   const std::string_view number = text.substr(0, text.find_first_not_of("0123456789."));
   if (number.empty() || number == "." || std::ranges::count(number, '.') > 1) return std::nullopt;
   if (number.size() > most_digits) throw BadInput(fmt::format("'{}' has too many digits", text));
+  if (const std::size_t comma = number.size(); text.substr(comma).starts_with(',')) {
+    throw BadInput(
+        fmt::format("'{}' has a comma; write fractions with a point, and thousands with nothing", text));
+  }
   Quantity quantity{.unit = trim(text.substr(number.size()))};
   bool fraction = false;
   for (const char digit : number) {
@@ -159,7 +163,8 @@ std::int64_t parse_integer(std::string_view text, std::int64_t lowest, std::int6
   const auto [stop, error] = std::from_chars(digits.data(), end, value, base);
   const bool stray_sign = digits.size() != text.size() && digits.starts_with('-');
   if (error == std::errc::invalid_argument || stop != end || stray_sign) {
-    throw BadInput(fmt::format("'{}' is not a whole number", text));
+    throw BadInput(
+        fmt::format("'{}' is not a whole number{}", text, text.ends_with('%') ? "; leave out the %" : ""));
   }
   if (error != std::errc{} || value < lowest || value > highest) {
     throw BadInput(fmt::format("{} is out of range; use {} to {}", text, lowest, highest));

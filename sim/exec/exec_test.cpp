@@ -24,6 +24,9 @@ TEST(ExecFaults, AFileMayBeYamlOrOneFaultOnEachLine) {
   EXPECT_EQ(parse_fault_list("version: 1\nfaults:\n" + list, "f"), expected);
   EXPECT_EQ(parse_fault_list("# Two.\n" + to_string(expected[0]) + "\r\n\n" + to_string(expected[1]), "f"),
             expected);
+  const std::string mark = "\xef\xbb\xbf";
+  EXPECT_EQ(parse_fault_list(mark + list, "f"), expected);
+  EXPECT_EQ(parse_fault_list(mark + "A" + to_string(expected[0]).substr(1), "f"), std::vector{expected[0]});
 }
 
 TEST(ExecFaults, AMistakeIsPlaced) {

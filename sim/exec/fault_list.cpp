@@ -93,9 +93,10 @@ std::vector<Fault> parse_fault_list(const std::string& text, const std::string& 
   for (std::string line; std::getline(lines, line);) {
     ++number;
     std::erase(line, '\r');
+    if (constexpr std::string_view mark = "\xef\xbb\xbf"; line.starts_with(mark)) line.erase(0, mark.size());
     const std::size_t start = line.find_first_not_of(" \t");
     if (start == std::string::npos || line[start] == '#') continue;
-    const std::size_t after_key = line.find_first_not_of("abcdefghijklmnopqrstuvwxyz_.", start);
+    const std::size_t after_key = line.find_first_of("=:-[{", start);
     if (faults.empty() && (after_key == std::string::npos || line[after_key] != '=')) {
       faults = read_yaml(text, file_name);
       break;

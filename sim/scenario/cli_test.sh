@@ -26,6 +26,12 @@ expect 0 '^2 passed' run 'my files'
 expect 2 'holds no .yaml file' run empty
 expect 2 'cannot read missing.yaml' run missing.yaml
 
+expect 2 'no command "rnu".* run,' rnu x
+echo 'steps: [sleep: "1,5s"]' > x.yaml
+expect 2 'with a point' run x.yaml
+echo 'steps: [loss: {percent: 5%}]' > x.yaml
+expect 2 'leave out the %' run x.yaml
+
 # Each wrong file is named, and the good one is not run.
 echo 'steps: [opne]' > x.yaml
 echo 'version: 2' > y.yaml

@@ -36,6 +36,16 @@ CLI::Option* add_values(CLI::App& app, const std::string& name, const std::strin
   return app.add_option(name, take_all, help);
 }
 
+// CLI11 would only say that a subcommand is required.
+void refuse_unknown_subcommand(const CLI::App& app, const std::string& word) {
+  std::vector<std::string> names;
+  for (const CLI::App* each : app.get_subcommands(nullptr)) names.push_back(each->get_name());
+  if (names.empty() || word.starts_with('-') || std::find(names.begin(), names.end(), word) != names.end())
+    return;
+  throw CLI::ValidationError("there is no command \"" + word + "\"; use one of " +
+                             CLI::detail::join(names, ", "));
+}
+
 }  // namespace
 
 Command Command::subcommand(const std::string& name, const std::string& summary) {
@@ -109,6 +119,7 @@ int run(const Program& program, int argc, char** argv) {
   program.define(root);
   int status = -1;
   try {
+    if (argc > 1) refuse_unknown_subcommand(app, argv[1]);
     app.parse(marked_in_reverse(argc, argv));
   } catch (const CLI::ParseError& error) {
     status = app.exit(error) == 0 ? 0 : bad_usage;
