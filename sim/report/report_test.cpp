@@ -103,6 +103,12 @@ TEST(Story, PointsAtTheOffendingCallOnce) {
   EXPECT_EQ(story(result), story(race()));
 }
 
+TEST(Story, KeepsTheWholeNameOfASweptFault) {
+  RunResult result = race();
+  result.scenario = "ipv6 at=rdma_resolve_route,side=client,path=0,nth=2,fail=ENETUNREACH";
+  EXPECT_THAT(story(result), testing::StartsWith("FAIL " + result.scenario + "\n  use after destroy, "));
+}
+
 TEST(Story, TellsTasksOfOneNameApart) {
   RunResult result = race();
   result.trace.back().task = 4;

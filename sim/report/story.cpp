@@ -46,7 +46,8 @@ Lines paragraph(std::string_view text, std::size_t indent, std::size_t most_line
   return lines;
 }
 
-std::string headline(const RunResult& result, const Finding* finding, Style style) {
+// A long name, such as a sweep's, has the first line to itself.
+Lines headline(const RunResult& result, const Finding* finding, Style style) {
   constexpr std::array<std::pair<const char*, Ink>, 4> verdicts{
       {{"PASS", Ink::green}, {"FAIL", Ink::red}, {"SKIP", Ink::yellow}, {"ERROR", Ink::red}}};
   const auto [word, ink] = verdicts.at(static_cast<std::size_t>(result.verdict));
@@ -54,8 +55,10 @@ std::string headline(const RunResult& result, const Finding* finding, Style styl
   if (finding != nullptr)
     rest = fmt::format(": {}, {}", clip(printable(title(*finding)), 40), clock_text(finding->time));
   rest += fmt::format(" ({})", clip(printable(setting(result)), 72));
-  const std::size_t room = std::max(screen_width - std::min(screen_width, width(rest) + 6), std::size_t{32});
-  return fmt::format("{} {}{}", paint(style, ink, word), clip(printable(result.scenario), room), rest);
+  const std::string name = clip(printable(result.scenario), screen_width - 7);
+  const std::string start = fmt::format("{} {}", paint(style, ink, word), name);
+  if (width(name) <= 32 || width(name) + width(rest) + 6 <= screen_width) return {start + rest};
+  return {start, "  " + rest.substr(rest.find_first_not_of(": "))};
 }
 
 // The source line goes to the right of the message where there is room, and otherwise beneath it.
@@ -188,7 +191,7 @@ Lines replay_lines(const RunResult& result) {
 }
 
 std::string failure_story(const RunResult& result, const Finding& finding, Style style) {
-  Lines top{headline(result, &finding, style)};
+  Lines top = headline(result, &finding, style);
   append(top, message_lines(finding, "", 3, style));
   Lines bottom;
   const auto section = [&](const Lines& lines) {
@@ -219,7 +222,7 @@ Style style_for(int descriptor) {
 std::string story(const RunResult& result, Style style) {
   const Finding* finding = main_finding(result);
   if (result.verdict == Verdict::fail && finding != nullptr) return failure_story(result, *finding, style);
-  Lines lines{headline(result, nullptr, style)};
+  Lines lines = headline(result, nullptr, style);
   const auto reasons = lines_of(result.reason);
   for (const std::string_view reason : std::span(reasons).first(std::min<std::size_t>(reasons.size(), 8))) {
     append(lines, paragraph(reason, 2, 3));
