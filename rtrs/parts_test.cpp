@@ -4,6 +4,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 #include <infiniband/ib.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <rtrs/client.hpp>
 #include <rtrs/server.hpp>
@@ -21,6 +23,21 @@ namespace {
 
 using testing::HasSubstr;
 using testing::UnorderedElementsAre;
+
+TEST(Runtime, ALargeBlockIsZeroAndNotYetResident) {
+  constexpr std::size_t size = (8 << 20) + 100;
+  const auto page = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
+  for (int round = 0; round < 4; ++round) {  // The later ones get memory that has been used.
+    auto* block = static_cast<unsigned char*>(rt::standard_runtime().allocate(size, 16));
+    unsigned char resident = 1;
+    unsigned char* middle = block + size / 2;
+    ASSERT_EQ(::mincore(middle - reinterpret_cast<std::uintptr_t>(middle) % page, 1, &resident), 0);
+    EXPECT_EQ(resident & 1, 0);
+    EXPECT_EQ(std::count(block, block + size, 0), size);
+    std::fill_n(block, size, 0xff);
+    rt::standard_runtime().release(block);
+  }
+}
 
 TEST(Address, PrintsWhatItParsed) {
   for (const char* text : {"ip:192.0.2.1", "ip:2001:db8::1", "ip:fe80::1%3", "gid:fe80::2",

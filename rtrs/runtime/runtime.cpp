@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <sys/eventfd.h>
+#include <sys/mman.h>
 #include <sys/random.h>
 #include <unistd.h>
 
@@ -50,6 +51,22 @@ class BlockedSignals {
  private:
   sigset_t previous_{};
 };
+
+// A peer's handshake can ask for 256 MiB that is never used, so a large block's whole pages are dropped
+// instead of written. They come back as zeros when they are touched or registered.
+void zero(std::span<std::byte> bytes) {
+  constexpr std::size_t large = 1 << 20;
+  if (bytes.size() >= large) {
+    const auto page = static_cast<std::size_t>(sysconf(_SC_PAGESIZE));
+    const std::size_t head = -reinterpret_cast<std::uintptr_t>(bytes.data()) % page;
+    const std::size_t body = (bytes.size() - head) / page * page;
+    if (madvise(bytes.data() + head, body, MADV_DONTNEED) == 0) {
+      std::memset(bytes.data(), 0, head);
+      bytes = bytes.subspan(head + body);
+    }
+  }
+  std::memset(bytes.data(), 0, bytes.size());
+}
 
 thread_local Label thread_label;
 
@@ -122,7 +139,8 @@ class StandardRuntime final : public Runtime {
   void* allocate(std::size_t size, std::size_t alignment) override {
     void* memory = nullptr;
     if (posix_memalign(&memory, std::max(alignment, sizeof(void*)), size) != 0) return nullptr;
-    return std::memset(memory, 0, size);
+    zero({static_cast<std::byte*>(memory), size});
+    return memory;
   }
   void release(void* memory) override { std::free(memory); }
 
