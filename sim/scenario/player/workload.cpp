@@ -125,7 +125,7 @@ class Workload::Job {
         lock.lock();
         if (found) continue;
       }
-      const Time deadline = rt::now() + (channel_->polled() ? nap : referee_.bounds().detection);
+      const Time deadline = rt::now() + (channel_->polled() ? nap : look_interval());
       if (owner_.changed_.wait_until(lock, deadline, [&] { return ended() >= wanted; })) break;
       lock.unlock();
       check_progress(watch);
@@ -138,6 +138,14 @@ class Workload::Job {
     Moment since;
     std::uint64_t path_failures;
   };
+
+  // On real devices the bounds allow minutes for a slow machine. Where no outcome is judged, a request that
+  // is known to be lost need not be given them.
+  [[nodiscard]] bool hurried() const { return owner_.lenient_ && !referee_.simulated(); }
+  [[nodiscard]] Duration look_interval() const {
+    const Bounds& bounds = referee_.bounds();
+    return hurried() ? bounds.detection - bounds.slack : bounds.detection;
+  }
 
   Watch begin_watch() {
     const Moment since = referee_.now();
@@ -154,7 +162,7 @@ class Workload::Job {
                          referee_.requests.path_failures() - watch.path_failures > 4 * max_paths;
     guard.unlock();
     const Duration waited = excused ? now.undelayed - watch.since.undelayed : now.net - watch.since.net;
-    if (waited < referee_.bounds().request) return;
+    if (waited < (excused && hurried() ? 2 * look_interval() : referee_.bounds().request)) return;
     if (!excused)
       referee_.report("stuck-request", fmt::format("no request has completed for {}", rounded(waited)));
     owner_.endpoints_.shake_off_requests();
@@ -174,7 +182,10 @@ class Workload::Job {
 };
 
 Workload::Workload(const Scenario& scenario, Referee& referee, Endpoints& endpoints)
-    : watched_(!uses_kernel(scenario)), referee_(referee), endpoints_(endpoints) {}
+    : watched_(!uses_kernel(scenario)),
+      lenient_(scenario.lenient),
+      referee_(referee),
+      endpoints_(endpoints) {}
 
 Workload::~Workload() = default;
 

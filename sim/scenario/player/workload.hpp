@@ -30,6 +30,7 @@ class Workload {
   void complete(std::uint64_t id, int error);
 
   const bool watched_;  // Whether the server's application reports to the referee.
+  const bool lenient_;
   Referee& referee_;
   Endpoints& endpoints_;
   std::vector<std::pair<std::uint64_t, Lane*>> flying_;  // Under the referee's lock.
