@@ -12,6 +12,7 @@ struct NetworkShape {
   int paths = 1;
   int links = 1;
   bool ipv6 = false;
+  bool lossy = true;  // Whether set_loss() may be called. Being ready for it costs real links some speed.
 };
 
 struct PathEnd {

@@ -179,6 +179,8 @@ TEST_P(NetworkTest, EachPathRunsBetweenTheDevicesOfItsLink) {
 
 TEST_P(NetworkTest, BlackHoleStopsOneDirectionUntilHealed) {
   const auto network = make();
+  // Attaching it later would fail the sends of that moment.
+  EXPECT_EQ(std::system("tc qdisc show | grep -q netem"), 0);
   Connection connection(*network);
   ASSERT_TRUE(connection.carries_a_message());
   network->set_loss(server, 100);
