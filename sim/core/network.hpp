@@ -12,7 +12,8 @@ struct NetworkShape {
   int paths = 1;
   int links = 1;
   bool ipv6 = false;
-  bool lossy = true;  // Whether set_loss() may be called. Being ready for it costs real links some speed.
+  // Real links get their netem at once, and not at the first set_loss(). See docs/guest.md for the trade.
+  bool ready_for_loss = false;
 };
 
 struct PathEnd {

@@ -186,7 +186,7 @@ class RealNetwork final : public Network {
       // While a queueing discipline is being attached, sends fail. rxe then puts their QP in error, and if
       // that is the connection manager's, the device never connects again. Changing one that is there is
       // safe.
-      if (shape_.lossy) links_.set_loss(interface({link, side}), 0);
+      if (shape_.ready_for_loss) links_.set_loss(interface({link, side}), 0);
       links_.set_up(interface({link, side}), true);
       add_addresses(link, side);
     }

@@ -59,7 +59,7 @@ NetworkShape network_shape(const Scenario& scenario) {
     changes = changes || std::holds_alternative<NetworkChange>(step.action);
   });
   return {client.paths, client.devices == 0 ? client.paths : std::min(client.devices, client.paths),
-          client.ipv6, changes};
+          client.ipv6, changes && scenario.lenient};
 }
 
 bool uses_kernel(const Scenario& scenario) {

@@ -179,8 +179,6 @@ TEST_P(NetworkTest, EachPathRunsBetweenTheDevicesOfItsLink) {
 
 TEST_P(NetworkTest, BlackHoleStopsOneDirectionUntilHealed) {
   const auto network = make();
-  // Attaching it later would fail the sends of that moment.
-  EXPECT_EQ(std::system("tc qdisc show | grep -q netem"), 0);
   Connection connection(*network);
   ASSERT_TRUE(connection.carries_a_message());
   network->set_loss(server, 100);
@@ -278,6 +276,13 @@ TEST(KilledWorker, IsCleanedUpAfterEvenInTheMiddleOfARemoval) {
   EXPECT_NE(names_in("/sys/class/infiniband"), devices);
   EXPECT_TRUE(Connection(*make_network("siw", {})).carries_a_message());
   EXPECT_EQ(names_in("/sys/class/infiniband"), devices);
+}
+
+TEST(Netem, IsAttachedAtOnceOnlyIfAskedFor) {
+  for (const bool ready : {false, true}) {
+    const auto network = make_network("rxe", {.ready_for_loss = ready});
+    EXPECT_EQ(std::system("tc qdisc show | grep -q netem") == 0, ready);
+  }
 }
 
 TEST(KernelLogInGuest, ReportsOnlyWhatCameAfterTheMark) {
