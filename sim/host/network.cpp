@@ -271,8 +271,9 @@ std::unique_ptr<Network> make_network(std::string_view backend, const NetworkSha
   if (shape.paths < 1 || shape.paths > Slot::max_paths || shape.links < 1) {
     throw BadInput(fmt::format("real devices carry 1 to {} paths, on at least one link", Slot::max_paths));
   }
-  auto network = std::make_unique<RealNetwork>(
-      backend, NetworkShape{shape.paths, std::min(shape.links, shape.paths), shape.ipv6});
+  NetworkShape used = shape;
+  used.links = std::min(shape.links, shape.paths);
+  auto network = std::make_unique<RealNetwork>(backend, used);
   network->build();
   return network;
 }
