@@ -1,3 +1,5 @@
+#include <malloc.h>
+
 #include "sim/core/failure.hpp"
 #include "tools/rtrs-blk/commands.hpp"
 #include "tools/rtrs-blk/console.hpp"
@@ -21,6 +23,7 @@ void define_all(cli::Command& root) {
 }  // namespace verbstorm::blk
 
 int main(int argc, char** argv) {
+  ::mallopt(M_ARENA_MAX, 1);  // For librdmacm's list of devices: see "Limits" in docs/rtrs.md.
   using namespace verbstorm;
   try {
     return cli::run(
