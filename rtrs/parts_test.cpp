@@ -24,6 +24,20 @@ namespace {
 using testing::HasSubstr;
 using testing::UnorderedElementsAre;
 
+TEST(Failures, APostsErrorIsReadInEachProvidersWay) {
+  const auto code = [](int returned, int error_number, const void* refused = nullptr) {
+    errno = error_number;
+    const Result<> posted = transport::check_post(returned, refused, "ibv_post_send");
+    return posted ? 0 : posted.error().code;
+  };
+  EXPECT_EQ(code(0, EAGAIN), 0);
+  EXPECT_EQ(code(ENOMEM, EAGAIN), ENOMEM);
+  EXPECT_EQ(code(-ENOMEM, EAGAIN), ENOMEM);
+  EXPECT_EQ(code(0, EAGAIN, "a request"), EIO);
+  EXPECT_EQ(code(-1, EINVAL), EINVAL);
+  EXPECT_EQ(code(-1, ENOTCONN), ECONNRESET);
+}
+
 TEST(Runtime, ALargeBlockIsZeroAndNotYetResident) {
   constexpr std::size_t size = (8 << 20) + 100;
   const auto page = static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));

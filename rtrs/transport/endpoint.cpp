@@ -70,7 +70,8 @@ void Endpoint::destroy_queues() {
 Result<> Endpoint::expect_info(ibv_sge buffer) {
   ibv_recv_wr request{.wr_id = wr_id(info_handler), .sg_list = &buffer, .num_sge = 1};
   ibv_recv_wr* refused = nullptr;
-  return check_verb(ibv_post_recv(qp_, &request, &refused), "ibv_post_recv");
+  const int error = ibv_post_recv(qp_, &request, &refused);
+  return check_post(error, refused, "ibv_post_recv");
 }
 
 Result<> Endpoint::start_receiving(std::span<std::byte> inbox, std::uint32_t lkey, bool sent_immediates) {

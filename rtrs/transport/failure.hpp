@@ -28,15 +28,18 @@ inline Result<> check_cm(int returned, const char* what) {
   return {};
 }
 
-// For verbs, which return an errno. siw's is negative.
+// For verbs, which return an errno. siw's is negative, and from its doorbell it is -1 with errno set.
 inline Result<> check_verb(int returned, const char* what) {
+  if (returned == -1) return errno_failure(what);
   if (returned != 0) return failure(std::abs(returned), what);
   return {};
 }
 
-// When siw refuses the tail of a chain, it may name the request and still return 0.
+// When siw refuses the tail of a chain, it may name the request and still return 0. While its connection
+// closes it gives ENOTCONN, which races with a flush and a CM event, and so has to mean what they do.
 inline Result<> check_post(int returned, const void* refused, const char* what) {
-  return check_verb(returned == 0 && refused != nullptr ? EIO : returned, what);
+  const Result<> posted = check_verb(returned == 0 && refused != nullptr ? EIO : returned, what);
+  return !posted && posted.error().code == ENOTCONN ? failure(ECONNRESET, what) : posted;
 }
 
 }  // namespace rtrs
