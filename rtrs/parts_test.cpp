@@ -27,7 +27,7 @@ using testing::UnorderedElementsAre;
 TEST(Failures, APostsErrorIsReadInEachProvidersWay) {
   const auto code = [](int returned, int error_number, const void* refused = nullptr) {
     errno = error_number;
-    const Result<> posted = transport::check_post(returned, refused, "ibv_post_send");
+    const Result<> posted = check_post(returned, refused, "ibv_post_send");
     return posted ? 0 : posted.error().code;
   };
   EXPECT_EQ(code(0, EAGAIN), 0);

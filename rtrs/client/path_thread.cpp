@@ -50,6 +50,7 @@ void Path::attempt() {
   {
     const rt::Lock lock(mutex_);
     if (!change(connected)) return;
+    session_.count_arrival();
     if (successes_ > 0) statistics_->reconnects.add();
     retries_ = 0;
     hurry_ = false;

@@ -51,6 +51,8 @@ class Session {
   // The first response, during open(), fixes the queue depth. Later ones can only lower the sizes.
   [[nodiscard]] bool fits(const wire::ConnectionResponse& response) const;
   Result<> adopt(const wire::ConnectionResponse& response);
+  // Called as a path becomes CONNECTED, before anyone is told.
+  void count_arrival() { arrivals_.fetch_add(1); }
   void path_up();
   void path_down();
 
@@ -67,6 +69,7 @@ class Session {
   void unlink(const Path& path);
   void publish();  // Needs the lock.
   Path* choose_path(const Request& request);
+  Path* scan_paths(const Request& request);
 
   const ClientOptions options_;
   const wire::Uuid uuid_;
@@ -88,6 +91,7 @@ class Session {
   // Read under a request's or a polled lane's lock, and replaced whole.
   rt::Atomic<const PathList*> listed_;
   rt::Atomic<std::size_t> turn_;
+  rt::Atomic<std::uint64_t> arrivals_;
 
   rt::Mutex mutex_;
   std::vector<std::shared_ptr<Path>> paths_;

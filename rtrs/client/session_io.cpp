@@ -79,7 +79,19 @@ Result<> Session::submit(std::uint32_t id, wire::Bytes header, std::span<const B
 template Result<> Session::submit(std::uint32_t, wire::Bytes, std::span<const WriteSegment>, Completion&&);
 template Result<> Session::submit(std::uint32_t, wire::Bytes, std::span<const ReadSegment>, Completion&&);
 
+// A scan is not atomic: it can pass one path just before that comes up, and reach another just after that
+// went down. So only a scan during which no path came up shows that there is none.
 Path* Session::choose_path(const Request& request) {
+  Path* path = scan_paths(request);
+  for (std::optional<std::uint64_t> before; path == nullptr;) {
+    const std::uint64_t arrivals = arrivals_.load();
+    if (std::exchange(before, arrivals) == arrivals) break;
+    path = scan_paths(request);
+  }
+  return path;
+}
+
+Path* Session::scan_paths(const Request& request) {
   const PathList& paths = *listed_.load();
   if (paths.size() == 1) return paths.front()->can_carry(request) ? paths.front() : nullptr;
   const Policy policy = policy_.load();
