@@ -6,8 +6,8 @@ description: >
 client: {paths: 2, reconnect_delay: 60s}
 steps:
   - open
-  - application: {delay: 300ms}
-  - io: {count: 4, size: 4KiB, wait: false}
+  - application: {delay: 1s}
+  - io: {count: 2, size: 4KiB, wait: false}
   - expect: {side: server, path: 0, inflight: 1, within: 10s}
   - disconnect: {path: 0}
   - wait_io

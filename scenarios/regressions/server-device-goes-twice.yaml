@@ -7,10 +7,12 @@ client: {reconnect_delay: 50ms}
 steps:
   - open
   - remove_device: {side: server}
+  - expect: {path: 0, state: disconnected, within: 20s}
   - add_device: {side: server}
   - expect: {path: 0, state: connected, within: 20s}
   - io
   - remove_device: {side: server}
+  - expect: {path: 0, state: disconnected, within: 20s}
   - sleep: 1s
   - add_device: {side: server}
   - expect: {path: 0, state: connected, within: 20s}

@@ -12,17 +12,17 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr Duration longest_short_pause = 2ms;
 constexpr Duration longest_pause = 10s;
-constexpr int most_pauses = 24;
 
 class Pauses final : public Strategy {
  public:
-  Pauses(std::unique_ptr<Strategy> inner, std::uint64_t seed)
+  Pauses(std::unique_ptr<Strategy> inner, std::uint64_t seed, const PauseLimits& limits)
       : inner_(std::move(inner)),
         random_(mix(seed, 'z')),
-        odds_(24U << random_.below(5)),
-        long_quarters_(random_.below(4)) {}
+        odds_(limits.odds << random_.below(5)),
+        long_quarters_(limits.until_timeouts ? random_.below(4) : 0),
+        longest_short_(limits.longest_short),
+        left_(limits.most) {}
 
   Duration pause(const Point& point, const Timers& timers) override {
     if (left_ == 0) return {};
@@ -36,10 +36,10 @@ class Pauses final : public Strategy {
   }
 
  private:
-  Duration short_pause() { return longest_short_pause / (1U << random_.below(9)); }
+  Duration short_pause() { return longest_short_ / (1U << random_.below(9)); }
 
   Duration until_a_timeout(Time now, const Timers& timers) {
-    std::vector<Time> times = timers.times_after(now + longest_short_pause);
+    std::vector<Time> times = timers.times_after(now + longest_short_);
     std::erase_if(times, [now](Time time) { return time > now + longest_pause; });
     if (times.empty()) return short_pause();
     const Duration length = times[random_.below(static_cast<std::uint32_t>(times.size()))] - now;
@@ -50,14 +50,16 @@ class Pauses final : public Strategy {
   Random random_;
   std::uint32_t odds_;
   std::uint32_t long_quarters_;
-  int left_ = most_pauses;
+  Duration longest_short_;
+  int left_;
   Novelty novelty_;
 };
 
 }  // namespace
 
-std::unique_ptr<Strategy> with_pauses(std::unique_ptr<Strategy> inner, std::uint64_t seed) {
-  return std::make_unique<Pauses>(std::move(inner), seed);
+std::unique_ptr<Strategy> with_pauses(std::unique_ptr<Strategy> inner, std::uint64_t seed,
+                                      const PauseLimits& limits) {
+  return std::make_unique<Pauses>(std::move(inner), seed, limits);
 }
 
 }  // namespace verbstorm::sched

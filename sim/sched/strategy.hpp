@@ -43,8 +43,16 @@ std::unique_ptr<Strategy> pct(std::uint64_t seed);
 std::unique_ptr<Strategy> partial_order_sampling(std::uint64_t seed);
 // Always the plain choice.
 std::unique_ptr<Strategy> plain_order();
-// Adds a few pauses to another strategy.
-std::unique_ptr<Strategy> with_pauses(std::unique_ptr<Strategy> inner, std::uint64_t seed);
+
+struct PauseLimits {
+  int most = 24;
+  std::uint32_t odds = 24;  // Against a pause at a new point. Each run multiplies them by up to 16.
+  Duration longest_short = std::chrono::milliseconds(2);
+  bool until_timeouts = true;
+};
+// Adds pauses to another strategy.
+std::unique_ptr<Strategy> with_pauses(std::unique_ptr<Strategy> inner, std::uint64_t seed,
+                                      const PauseLimits& limits = {});
 
 // "portfolio" is one of the others, chosen by the seed. Throws BadInput for an unknown name.
 inline constexpr std::string_view strategy_names[] = {"portfolio", "random", "pct", "pos", "plain"};

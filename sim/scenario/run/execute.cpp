@@ -73,7 +73,8 @@ std::unique_ptr<sched::Strategy> strategy_for(const Options& options, Witness& w
     strategy = sched::replaying(*schedule.choices, schedule.exact ? refuse : sched::Diverged());
   } else {
     strategy = sched::make_strategy(schedule.strategy, options.seed);
-    if (schedule.pauses) strategy = sched::with_pauses(std::move(strategy), options.seed);
+    if (schedule.pauses)
+      strategy = sched::with_pauses(std::move(strategy), options.seed, schedule.pause_limits);
   }
   if (!options.record_choices) return strategy;
   return sched::recording(std::move(strategy),

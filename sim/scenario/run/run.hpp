@@ -16,7 +16,8 @@ namespace verbstorm::run {
 struct Schedule {
   std::string strategy = "portfolio";
   bool pauses = false;  // Takes threads off the CPU now and then, even until a timeout.
-  // Followed in place of the two above. If `exact`, a choice that does not fit ends the run in error.
+  sched::PauseLimits pause_limits;
+  // Followed in place of those above. If `exact`, a choice that does not fit ends the run in error.
   std::optional<std::vector<sched::Choice>> choices;
   bool exact = false;
 };
