@@ -83,6 +83,10 @@ std::string finding_section(const RunResult& result, const Finding& finding, con
 
 }  // namespace
 
+bool is_report_page(std::string_view html) {
+  return html.starts_with(page_head.substr(0, page_head.find("<style>")));
+}
+
 std::string to_html(std::span<const RunResult> results) {
   std::string failed;
   std::string others;

@@ -111,12 +111,6 @@ void Scheduler::point(ObjectRef object) {
   ready_.front().object = object;
   const Duration length = strategy_.pause({task.id, ++task.points, object, now_}, timers_);
   if (length > Duration{}) return pause(length);
-  // At most points there is nobody else to run.
-  if (ready_.size() == 1 && timers_.next() > now_ + clock_horizon &&
-      points_since_tick_ < most_points_per_tick) {
-    ++points_since_tick_;
-    return;
-  }
   switch_to(choose(object));
 }
 

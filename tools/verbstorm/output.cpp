@@ -42,7 +42,7 @@ bool is_device(const fs::path& file) {
 bool is_earlier_report(const fs::path& page) {
   std::error_code ignored;
   return fs::is_regular_file(page, ignored) && ::access(page.c_str(), R_OK | W_OK) == 0 &&
-         read_file(page).find("<title>verbstorm report</title>") != std::string::npos;
+         report::is_report_page(read_file(page));
 }
 
 cli::Command::Take take_path(fs::path& path) {

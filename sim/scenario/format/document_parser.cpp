@@ -90,6 +90,10 @@ class Builder final : public YAML::EventHandler {
  public:
   Node root;
 
+  [[nodiscard]] Position innermost() const {
+    return open_.empty() ? Position{} : open_.back().first.position;
+  }
+
   void OnDocumentStart(const YAML::Mark& /*mark*/) override { anchors_.clear(); }
   void OnDocumentEnd() override {}
   void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
@@ -172,10 +176,6 @@ class Builder final : public YAML::EventHandler {
 };
 
 std::string explain(const std::string& message) {
-  if (message == YAML::ErrorMsg::END_OF_MAP_FLOW)
-    return "a '{' is not closed; add the '}' or a missing comma";
-  if (message == YAML::ErrorMsg::END_OF_SEQ_FLOW)
-    return "a '[' is not closed; add the ']' or a missing comma";
   if (message == YAML::ErrorMsg::MAP_VALUE) {
     return "a colon cannot stand here; check the indentation, or put the text in quotes";
   }
@@ -203,6 +203,11 @@ Node parse_document(std::string_view bytes) {
       if (documents == 8) throw InputError({}, "this is not one YAML document; look for a stray comma");
     }
   } catch (const YAML::Exception& error) {
+    // yaml-cpp only misses a bracket where the text runs out, which may be far away.
+    if (error.msg == YAML::ErrorMsg::END_OF_MAP_FLOW)
+      throw InputError(builder.innermost(), "this '{' is not closed; add the '}' or a missing comma");
+    if (error.msg == YAML::ErrorMsg::END_OF_SEQ_FLOW)
+      throw InputError(builder.innermost(), "this '[' is not closed; add the ']' or a missing comma");
     throw InputError(position_of(error.mark), explain(error.msg));
   }
   return std::move(builder.root);

@@ -38,6 +38,25 @@ Position position_of(const Flattened& flat, std::string_view key, Position other
   return otherwise;
 }
 
+// The side that alone can get to a point, if there is one.
+Side only_side(faults::Point point) {
+  constexpr std::string_view connecting[] = {"rdma_resolve_addr", "rdma_resolve_route", "rdma_connect",
+                                             "ADDR_RESOLVED",     "ADDR_ERROR",         "ROUTE_RESOLVED",
+                                             "ROUTE_ERROR"};
+  constexpr std::string_view accepting[] = {"rdma_bind_addr", "rdma_listen", "rdma_accept", "rdma_reject",
+                                            "CONNECT_REQUEST"};
+  if (std::ranges::count(connecting, faults::name(point)) > 0) return Side::client;
+  return std::ranges::count(accepting, faults::name(point)) > 0 ? Side::server : Side::none;
+}
+
+void check_can_fire(const faults::Fault& fault, const Scenario& scenario) {
+  if (fault.path >= scenario.client.paths) throw faults::BadFault("path", no_such_path(fault.path));
+  const Side only = only_side(fault.at);
+  if (only == Side::none || fault.side == Side::none || fault.side == only) return;
+  throw faults::BadFault("side", fmt::format("the {} never gets to {}; use side: {}", name(fault.side),
+                                             faults::name(fault.at), name(only)));
+}
+
 faults::Fault read_fault(const Node& node, const Context& context) {
   if (node.kind != Node::Kind::map && node.kind != Node::Kind::scalar) {
     throw InputError(node.position, "a fault belongs here; write {at: ibv_create_cq, fail: ENOMEM}");
@@ -49,9 +68,7 @@ faults::Fault read_fault(const Node& node, const Context& context) {
         node.kind == Node::Kind::map ? faults::parse_fault(flat.fields) : faults::parse_fault(node.text);
     if (!fault.process.empty())
       throw faults::BadFault("process", "'process' is for verbstorm exec; use 'side'");
-    if (fault.path >= context.scenario.client.paths && !context.scenario.lenient) {
-      throw faults::BadFault("path", no_such_path(fault.path));
-    }
+    if (!context.scenario.lenient) check_can_fire(fault, context.scenario);
     return fault;
   } catch (const faults::BadFault& error) {
     throw InputError(position_of(flat, error.key(), node.position), error.what());

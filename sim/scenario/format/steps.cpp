@@ -49,9 +49,13 @@ Codec argument(Bare& bare, Context& /*context*/) {
 
 Codec argument(Open& action, Context& context) {
   return record(action, {}, [&context](Open& open) {
-    const int most = context.scenario.lenient ? max_paths : context.scenario.client.paths;
-    return Keys{outcome_key(open.error),
-                {"paths", integer(open.paths, 1, most), "Open only the first so many"}};
+    const auto all_exist = [&] {
+      if (context.scenario.lenient || open.paths <= context.scenario.client.paths) return;
+      throw BadInput(fmt::format("the client has fewer paths; set client: {{paths: {}}}", open.paths));
+    };
+    return Keys{
+        outcome_key(open.error),
+        {"paths", checked(integer(open.paths, 1, max_paths), all_exist), "Open only the first so many"}};
   });
 }
 
