@@ -12,8 +12,6 @@ struct NetworkShape {
   int paths = 1;
   int links = 1;
   bool ipv6 = false;
-  // Real links get their netem at once, and not at the first set_loss(). See docs/guest.md for the trade.
-  bool ready_for_loss = false;
 };
 
 struct PathEnd {

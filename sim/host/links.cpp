@@ -1,24 +1,28 @@
 #include "sim/host/links.hpp"
 
+#include <arpa/inet.h>
 #include <linux/fib_rules.h>
+#include <linux/filter.h>
+#include <linux/if_ether.h>
+#include <linux/pkt_cls.h>
 #include <net/if.h>
+#include <netlink/msg.h>
 #include <netlink/route/addr.h>
 #include <netlink/route/link.h>
 #include <netlink/route/link/macvlan.h>
 #include <netlink/route/link/veth.h>
 #include <netlink/route/neighbour.h>
 #include <netlink/route/qdisc.h>
-#include <netlink/route/qdisc/netem.h>
 #include <netlink/route/route.h>
 #include <netlink/route/rule.h>
 #include <sys/random.h>
-
-#include <limits>
 
 #include "sim/host/system.hpp"
 
 namespace verbstorm::host {
 namespace {
+
+constexpr std::uint32_t ingress_handle = TC_H_MAJ(TC_H_INGRESS);
 
 template <typename Object>
 Owned<Object> own(Object* object, void (*put)(Object*)) {
@@ -107,17 +111,39 @@ void Links::set_up(const std::string& link, bool up) {
                 "set " + link + (up ? " up" : " down"));
 }
 
+void Links::prepare_for_loss(const std::string& link) {
+  const auto ingress = own(rtnl_qdisc_alloc(), rtnl_qdisc_put);
+  rtnl_tc_set_ifindex(TC_CAST(ingress.get()), index_of(link));
+  rtnl_tc_set_parent(TC_CAST(ingress.get()), TC_H_INGRESS);
+  rtnl_tc_set_handle(TC_CAST(ingress.get()), ingress_handle);
+  rtnl_tc_set_kind(TC_CAST(ingress.get()), "ingress");
+  check_netlink(rtnl_qdisc_add(socket_.get(), ingress.get(), NLM_F_CREATE),
+                "add an ingress filter to " + link);
+}
+
+// A classic BPF program decides each packet's fate. libnl has no object for that kind of filter.
 void Links::set_loss(const std::string& link, int percent) {
-  const auto netem = own(rtnl_qdisc_alloc(), rtnl_qdisc_put);
-  rtnl_tc_set_ifindex(TC_CAST(netem.get()), index_of(link));
-  rtnl_tc_set_parent(TC_CAST(netem.get()), TC_H_ROOT);
-  rtnl_tc_set_kind(TC_CAST(netem.get()), "netem");
-  rtnl_netem_set_limit(netem.get(), 100'000);
-  // The kernel reads the share as a fraction of the largest unsigned value.
-  const auto share = std::int64_t{std::numeric_limits<std::uint32_t>::max()} * percent / 100;
-  rtnl_netem_set_loss(netem.get(), static_cast<int>(share));
-  check_netlink(rtnl_qdisc_add(socket_.get(), netem.get(), NLM_F_CREATE | NLM_F_REPLACE),
-                "set packet loss on " + link);
+  const sock_filter program[] = {
+      {BPF_LD | BPF_W | BPF_ABS, 0, 0, static_cast<std::uint32_t>(SKF_AD_OFF + SKF_AD_RANDOM)},
+      {BPF_ALU | BPF_MOD | BPF_K, 0, 0, 100},
+      {BPF_JMP | BPF_JGE | BPF_K, 1, 0, static_cast<std::uint32_t>(percent)},
+      {BPF_RET | BPF_K, 0, 0, TC_ACT_SHOT},
+      {BPF_RET | BPF_K, 0, 0, TC_ACT_OK}};
+  constexpr std::uint32_t priority = 1U << 16;
+  tcmsg header{.tcm_ifindex = index_of(link),
+               .tcm_handle = 1,
+               .tcm_parent = ingress_handle,
+               .tcm_info = priority | htons(ETH_P_ALL)};
+  const std::string action = "set packet loss on " + link;
+  const auto options = own(nlmsg_alloc(), nlmsg_free);
+  check_netlink(nla_put_u16(options.get(), TCA_BPF_OPS_LEN, std::size(program)), action);
+  check_netlink(nla_put(options.get(), TCA_BPF_OPS, sizeof program, program), action);
+  check_netlink(nla_put_u32(options.get(), TCA_BPF_FLAGS, TCA_BPF_FLAG_ACT_DIRECT), action);
+  auto request = own(nlmsg_alloc_simple(RTM_NEWTFILTER, NLM_F_CREATE | NLM_F_REPLACE), nlmsg_free);
+  check_netlink(nlmsg_append(request.get(), &header, sizeof header, NLMSG_ALIGNTO), action);
+  check_netlink(nla_put_string(request.get(), TCA_KIND, "bpf"), action);
+  check_netlink(nla_put_nested(request.get(), TCA_OPTIONS, options.get()), action);
+  check_netlink(nl_send_sync(socket_.get(), request.release()), action);
 }
 
 void Links::add_address(const std::string& link, const std::string& address) {

@@ -40,6 +40,9 @@ class Links {
   void add_upper(const std::string& link, const std::string& lower);
   void remove(const std::string& link);  // With its peer, and whatever is on top of either.
   void set_up(const std::string& link, bool up);
+  // Sends fail while this is done, so it comes before the link is set up.
+  void prepare_for_loss(const std::string& link);
+  // Drops that share of the packets that arrive. Their sender notices nothing.
   void set_loss(const std::string& link, int percent);
   void add_address(const std::string& link, const std::string& address);
 

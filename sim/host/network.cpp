@@ -124,8 +124,9 @@ class RealNetwork final : public Network {
   void set_loss(PathEnd end, int percent) override {
     if (percent < 0 || percent > 100) throw BadInput(fmt::format("a loss of {}% is impossible", percent));
     const std::lock_guard lock(mutex_);
-    links_.set_loss(interface(end), percent);
-    const bool unused = read_setting("/sys/class/net/" + interface(end) + "/statistics/tx_packets") == "0";
+    links_.set_loss(interface(opposite(end)), percent);
+    const bool unused = never_heard_.contains(interface(end)) ||
+                        read_setting("/sys/class/net/" + interface(end) + "/statistics/tx_packets") == "0";
     if (update(never_heard_, interface(end), percent == 100 && unused)) configure(link_of(end));
   }
 
@@ -183,10 +184,7 @@ class RealNetwork final : public Network {
         links_.add_upper(interface({link, side}), wire);
       }
       tune_interface(interface({link, side}), shape_.ipv6);
-      // While a queueing discipline is being attached, sends fail. rxe then puts their QP in error, and if
-      // that is the connection manager's, the device never connects again. Changing one that is there is
-      // safe.
-      if (shape_.ready_for_loss) links_.set_loss(interface({link, side}), 0);
+      links_.prepare_for_loss(interface({link, side}));
       links_.set_up(interface({link, side}), true);
       add_addresses(link, side);
     }

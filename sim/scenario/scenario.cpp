@@ -54,12 +54,8 @@ bool Step::operator==(const Step&) const = default;
 
 NetworkShape network_shape(const Scenario& scenario) {
   const ClientSettings& client = scenario.client;
-  bool changes = false;
-  for_each_step(scenario.steps, [&](const Step& step) {
-    changes = changes || std::holds_alternative<NetworkChange>(step.action);
-  });
   return {client.paths, client.devices == 0 ? client.paths : std::min(client.devices, client.paths),
-          client.ipv6, changes && scenario.lenient};
+          client.ipv6};
 }
 
 bool uses_kernel(const Scenario& scenario) {

@@ -12,6 +12,7 @@
 
 #include <csignal>
 #include <cstring>
+#include <future>
 
 #include "sim/core/failure.hpp"
 #include "sim/host/devices.hpp"
@@ -278,11 +279,43 @@ TEST(KilledWorker, IsCleanedUpAfterEvenInTheMiddleOfARemoval) {
   EXPECT_EQ(names_in("/sys/class/infiniband"), devices);
 }
 
-TEST(Netem, IsAttachedAtOnceOnlyIfAskedFor) {
-  for (const bool ready : {false, true}) {
-    const auto network = make_network("rxe", {.ready_for_loss = ready});
-    EXPECT_EQ(std::system("tc qdisc show | grep -q netem") == 0, ready);
+TEST(Loss, ChangingItFailsNoSend) {
+  const auto network = make_network("rxe", {});
+  const Connection connection(*network);
+  auto changes = std::async(std::launch::async, [&] {
+    for (const int percent : {0, 0, 100, 0}) network->set_loss(client, percent);
+  });
+  rdma_cm_id* const id = connection.active.id;
+  for (bool done = false; !done;) {
+    done = changes.wait_for(0s) == std::future_status::ready;
+    ibv_wc completion{};
+    ASSERT_EQ(rdma_post_writev(id, nullptr, nullptr, 0, IBV_SEND_SIGNALED, 0, 0), 0);
+    ASSERT_TRUE(wait_until(generous, [&] { return ibv_poll_cq(id->send_cq, 1, &completion) == 1; }));
+    ASSERT_EQ(completion.status, IBV_WC_SUCCESS);
   }
+  changes.get();
+}
+
+TEST(Loss, TakesItsShareOfThePacketsInOneDirection) {
+  const auto network = make_network("siw", {});
+  const auto arrivals = [&](PathEnd to) {
+    const Descriptor sender(::socket(AF_INET, SOCK_DGRAM, 0));
+    const Descriptor receiver(::socket(AF_INET, SOCK_DGRAM | SOCK_NONBLOCK, 0));
+    const sockaddr_in6 storage = socket_address(network->address(to), 7000);
+    const auto* address = reinterpret_cast<const sockaddr*>(&storage);
+    must(::bind(receiver.get(), address, sizeof storage) == 0, "bind");
+    must(::connect(sender.get(), address, sizeof storage) == 0, "connect");
+    int count = 0;
+    for (int sent = 0; sent < 1000; ++sent) {
+      char byte = 0;
+      must(::write(sender.get(), &byte, 1) == 1, "send a datagram");
+      while (::read(receiver.get(), &byte, 1) == 1) ++count;
+    }
+    return count;
+  };
+  network->set_loss(client, 30);
+  EXPECT_NEAR(arrivals(server), 700, 100);  // Seven standard deviations.
+  EXPECT_GT(arrivals(client), 950);         // The last few may still be on their way.
 }
 
 TEST(KernelLogInGuest, ReportsOnlyWhatCameAfterTheMark) {
