@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <set>
 
 #include "sim/exec/fault_list.hpp"
 #include "sim/exec/shared/board.hpp"
@@ -86,6 +87,24 @@ TEST(ExecFuzz, DrawsOnlyDelaysAndLeavesAServersStartAlone) {
                   testing::ContainsRegex("^at=rdma_(get_cm_event|destroy_id),process=server"));
     }
   }
+}
+
+TEST(ExecFuzz, HoldsAServerOfSeveralClientsOnceItListens) {
+  const auto holds_after_listen = [](std::uint32_t clients) {
+    Process server{.name = "server", .visits = {{Point::call(Op::rdma_listen)}}};
+    for (std::uint32_t nth = 1; nth <= clients; ++nth)
+      server.visits.push_back({.at = Point::event(RDMA_CM_EVENT_CONNECT_REQUEST), .nth = nth});
+    Random random(1);
+    std::set<std::string> drawn;
+    for (int run = 0; run < 100; ++run) {
+      for (const Fault& fault : draw_timing_faults({&server, 1}, random)) {
+        if (fault.at == Point::call(Op::rdma_listen)) drawn.insert(to_string(fault));
+      }
+    }
+    return drawn;
+  };
+  EXPECT_THAT(holds_after_listen(1), testing::IsEmpty());
+  EXPECT_THAT(holds_after_listen(2), testing::ElementsAre("at=rdma_listen,process=server,delay_after=3s"));
 }
 
 TEST(ExecFuzz, ShrinksToTheFaultsThatMatter) {

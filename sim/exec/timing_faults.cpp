@@ -13,6 +13,7 @@ using faults::Visit;
 // Long enough for a teardown on an emulated machine, and short of the timeouts that programs usually set.
 constexpr Duration longest_hold = 800ms;
 constexpr Duration time_to_overtake = 200ms;
+constexpr Duration time_to_start_clients = 3s;
 
 // A script gives its server only so long to start listening, and to be late for that is no race.
 std::span<const Visit> after_listening(std::span<const Visit> visits) {
@@ -31,6 +32,7 @@ class Drawer {
     for (std::uint32_t count = random_.below(5); count > 0; --count) delay();
     if (!random_.one_in(3)) overtake();
     if (random_.one_in(3)) bunch();
+    crowd();
   }
 
  private:
@@ -91,6 +93,15 @@ class Drawer {
         those([](const Visit& visit) { return visit.at == Point::call(Op::rdma_get_cm_event); });
     if (!fetches.empty())
       add(random_.one_in(2) ? fetches.front() : any_of(fetches), faults::Delay{longest_hold});
+  }
+
+  // Connects pile up on a listener before the thread that made it gets round to the first.
+  void crowd() {
+    const auto listen = std::ranges::find(process_.visits, Point::call(Op::rdma_listen), &Visit::at);
+    const auto requests =
+        std::ranges::count(visits_, Point::event(RDMA_CM_EVENT_CONNECT_REQUEST), &Visit::at);
+    if (listen != process_.visits.end() && requests > 1 && random_.one_in(3))
+      add(*listen, faults::DelayAfter{time_to_start_clients});
   }
 
   const Process& process_;
