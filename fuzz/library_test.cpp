@@ -16,20 +16,31 @@ using namespace std::chrono_literals;
 
 constexpr const char* library = VERBSTORM_SOURCE_DIR "/scenarios/";
 
-void expect_steady(const std::string& file, const std::string& device, std::uint64_t seeds) {
-  const scenario::Scenario scenario = scenario::load_scenario(file);
-  if (why_skipped(scenario, device, device) || why_skipped(scenario, "sim", device)) return;
+void expect_to_pass(const scenario::Scenario& scenario, const std::string& profile, std::uint64_t seeds,
+                    const sched::PauseLimits& pauses) {
   const auto make = [&](std::uint64_t seed) {
-    const sched::PauseLimits stalls{.most = 100, .odds = 4, .longest_short = 16ms, .until_timeouts = false};
     return Trial{scenario,
-                 {.profile = device, .seed = seed, .schedule = {.pauses = true, .pause_limits = stalls}}};
+                 {.profile = profile, .seed = seed, .schedule = {.pauses = true, .pause_limits = pauses}}};
   };
   const std::unique_ptr<Search> search = search_in_batches({seeds, make}, 1);
   while (!search->finished()) {
     const std::optional<Hit> hit = search->next(1s);
-    ASSERT_FALSE(hit) << report::story(run::run_isolated(scenario, make(hit->index).options).result);
+    if (hit) FAIL() << report::story(run::run_isolated(scenario, make(hit->index).options).result);
   }
   EXPECT_EQ(search->tally().runs, seeds);
+}
+
+void expect_steady(const std::string& file, const std::string& device, std::uint64_t seeds) {
+  const scenario::Scenario scenario = scenario::load_scenario(file);
+  if (why_skipped(scenario, device, device) || why_skipped(scenario, "sim", device)) return;
+  expect_to_pass(scenario, device, seeds,
+                 {.most = 100, .odds = 4, .longest_short = 16ms, .until_timeouts = false});
+}
+
+// Without time of its own for the late reconnect, one run in fifteen is a false no-recovery.
+TEST(Convergence, APauseAfterTheDeadlineIsNotTheStacksFault) {
+  const std::string file = std::string(library) + "regressions/swallowed-request-then-late-connect.yaml";
+  expect_to_pass(scenario::load_scenario(file), "rxe", 500, {});
 }
 
 class SlowMachine : public testing::TestWithParam<std::string> {};

@@ -26,12 +26,13 @@ class Convergence {
       const Moment start = referee_.now();
       std::string complaint = attempt();
       if (complaint.empty()) return {};
-      // An attempt that was held back proves nothing.
+      // An attempt that was held back proves nothing, and what the hold broke needs time to mend as well.
       const bool fair =
           referee_.now().held() - start.held() <=
           std::max<Duration>(std::min(referee_.bounds().shortest_timer, scenario_.client.connect_timeout) / 2,
                              500us);
       if (hopeless_ || (start.net >= deadline_ && fair)) return complaint;
+      if (!fair) deadline_ = referee_.now().net + referee_.bounds().recovery;
       rtrs::rt::runtime().sleep_until(rtrs::rt::now() + pause);
     }
   }
@@ -96,7 +97,7 @@ class Convergence {
   Referee& referee_;
   Endpoints& endpoints_;
   Workload& workload_;
-  const Time deadline_;
+  Time deadline_;
   bool hopeless_ = false;
 };
 
