@@ -36,7 +36,9 @@ Result<> Path::admit(Connection& connection, std::uint32_t immediate) {
   return failure(ESTALE, "the client has sent this request again on another path");
 }
 
+// Once the path is closing, the client may have had this request done on another, and newer ones after it.
 void Path::serve(Operation& operation) {
+  if (!state_.is(PathState::connected)) return reply(operation, ECONNABORTED);
   try {
     options_.on_request(Request(&operation));
   } catch (const std::exception&) {
@@ -56,13 +58,7 @@ void Path::serve_resumed(rt::Lock& lock) {
   const std::vector<Operation*> operations = std::exchange(resumed_, {});
   if (operations.empty()) return;
   lock.unlock();
-  for (Operation* operation : operations) {
-    if (state_.is(PathState::connected)) {
-      serve(*operation);
-    } else {
-      reply(*operation, ECONNABORTED);
-    }
-  }
+  for (Operation* operation : operations) serve(*operation);
   lock.lock();
 }
 
