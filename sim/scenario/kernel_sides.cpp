@@ -93,7 +93,7 @@ class KernelClient final : public ClientDriver {
     const int error =
         verb == add_path
             ? write_attribute(session_ / "add_path", addresses_[static_cast<std::size_t>(path)].to_string())
-            : write_attribute(folders.at(path) / "reconnect", "1");
+            : kernel_rnbd::reconnect_path(folders.at(path));
     if (error == 0) host::wait_until(reopen_limit, [this] { return device_is_open(); });
     return error;
   }

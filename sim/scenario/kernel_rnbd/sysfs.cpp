@@ -41,6 +41,14 @@ std::optional<std::filesystem::path> find_path(const std::filesystem::path& sess
   return std::nullopt;
 }
 
+// While the kernel still tears a failed path down, it refuses a reconnect. A disconnect waits for that.
+int reconnect_path(const std::filesystem::path& path) {
+  if (host::read_setting(path / "state") != "connected") {
+    if (const int error = write_attribute(path / "disconnect", "1")) return error;
+  }
+  return write_attribute(path / "reconnect", "1");
+}
+
 void require_guest() {
   if (!host::inside_guest())
     throw CannotRun("the kernel's RNBD is driven only in the guest, never on the host");

@@ -18,6 +18,9 @@ std::vector<std::uint64_t> read_numbers(const std::filesystem::path& path, std::
 std::optional<std::filesystem::path> find_path(const std::filesystem::path& session,
                                                const std::string& server_address);
 
+// Given the path's folder. Returns once the attempt has ended.
+int reconnect_path(const std::filesystem::path& path);
+
 // These throw CannotRun outside the guest, whose modules are the only ones that may be changed.
 void require_guest();
 void load_module(const std::string& name, const std::vector<std::string>& parameters = {});

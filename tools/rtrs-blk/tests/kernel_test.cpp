@@ -103,7 +103,7 @@ TEST_P(KernelClient, IsRefusedWhatIsNotExportedAndReopensAfterARestart) {
   server->stop(SIGKILL);
   ASSERT_TRUE(host::wait_until(patience, [&] { return !mapping->is_open(); }));
   serve(on_or_off(GetParam()));
-  ASSERT_EQ(kernel_rnbd::write_attribute(path_folder(*mapping, 0) / "reconnect", "1"), 0);
+  ASSERT_EQ(kernel_rnbd::reconnect_path(path_folder(*mapping, 0)), 0);
   ASSERT_TRUE(host::wait_until(patience, [&] { return mapping->is_open(); }));
   must_run(
       fmt::format("dd if={} bs=64k count=1 iflag=direct | cmp - {}", mapping->device(), folder / "payload"));
