@@ -88,8 +88,10 @@ class Keys : public Stack {
     return std::make_unique<RawClient>(address().with_port(server_options.port), 8, 16 << 10);
   }
   bool path_fails() {
-    return eventually(
-        [&] { return server->paths().empty() || server->paths()[0].state != PathState::connected; });
+    return eventually([&] {
+      const auto paths = server->paths();
+      return paths.empty() || paths[0].state != PathState::connected;
+    });
   }
 
   const Bytes data = pattern(64, 1);

@@ -134,6 +134,7 @@ TEST_F(Stack, ANameHasOneSessionAtATime) {
     return session.name == "no" ? EACCES : (++sessions, 0);
   };
   server_options.on_disconnect = [&](ServerSession&) { --sessions; };
+  server_options.name_timeout = 3s;  // For the closed session to let go of its name.
   ASSERT_NO_FATAL_FAILURE(start());
   EXPECT_EQ(Client::open(client_options).error().code, ECONNRESET);
   round_trip(1, 10);

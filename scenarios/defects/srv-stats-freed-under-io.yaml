@@ -5,9 +5,9 @@ description: >
 server: {always_invalidate: true}
 steps:
   - open
-  - inject: {at: ibv_dereg_mr, side: server, delay: 2s}
+  - inject: {at: ibv_dereg_mr, side: server, delay: 3s}
   - io: {count: 1, wait: false, errors: allowed}
-  - sleep: 500ms
+  - sleep: 1500ms
   - disconnect: {path: 0, side: server}
   - wait_io
   - close

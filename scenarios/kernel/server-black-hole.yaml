@@ -7,6 +7,7 @@ steps:
   - open
   - io: {count: 600, size: 4KiB, depth: 8, mix: both, wait: false}
   - blackhole: {path: 0}
+  - io: {count: 16, size: 4KiB, depth: 4, mix: both}  # The load above may already be over.
   - expect: {path: 0, state: disconnected, within: 30s}
   - wait_io
   - expect: {path: 1, state: connected, failovers: 1..}

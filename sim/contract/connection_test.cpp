@@ -99,7 +99,7 @@ TEST_F(Connection, ClientGivesUpBeforeTheAccept) {
   if (on(Device::siw)) {
     EXPECT_GE(std::chrono::steady_clock::now() - start, std::chrono::seconds(9));
   }
-  EXPECT_FALSE(server.has_event(10 * a_while()));
+  EXPECT_FALSE(server.has_event(std::chrono::seconds(3)));
   if (on(Device::siw)) {
     ASSERT_EQ(server.make_qp(), 0);
     EXPECT_EQ(error_of(rdma_accept(server.id, &parameters)), ECONNRESET);

@@ -104,8 +104,9 @@ TEST_F(Data, UnsignalledSendsFillOnlyAHardwareQueue) {
   ibv_send_wr wr = client.request(IBV_WR_RDMA_WRITE, 1, 8, &server);
   wr.send_flags = 0;
   // A soft device may be a moment behind, so a full queue is given time to empty.
+  const auto most_refusals = on(Device::strict) ? 10 : patience / a_while();
   int accepted = 0;
-  for (int refusals = 0; accepted < 200 && refusals < 10;) {
+  for (int refusals = 0; accepted < 200 && refusals < most_refusals;) {
     const bool posted = client.post(wr) == 0;
     accepted += posted ? 1 : 0;
     refusals = posted ? 0 : refusals + 1;

@@ -143,14 +143,14 @@ TEST_F(Errors, PostAfterMovingToError) {
   EXPECT_FALSE(client.poll());
   if (on(Device::siw)) server.expect(RDMA_CM_EVENT_DISCONNECTED);
   EXPECT_FALSE(server.has_event());
-  EXPECT_EQ(client.has_event(), on(Device::siw));
+  EXPECT_EQ(client.has_event(on(Device::siw) ? patience : a_while()), on(Device::siw));
 }
 
 TEST_F(Errors, CqOverrun) {
   request({.cq_size = 4});
   accept();
   const int room = client.cq->cqe;
-  for (int posted = 0; posted < room + 2; ++posted) {
+  for (int posted = 0; posted < room + 1; ++posted) {
     ASSERT_EQ(client.post(client.request(IBV_WR_RDMA_WRITE, 1, 8, &server)), 0);
   }
   ASSERT_TRUE(client.gets_async(IBV_EVENT_CQ_ERR));

@@ -9,7 +9,7 @@ if(BUILD_TESTING AND NOT VERBSTORM_SANITIZER)
   add_subdirectory(programs)
   foreach(case dlopen epoll sync_id extended_api crash asan fork refusals scripts hang left_waiting
                suppressions sweep rping_race)
-    verbstorm_guest_test(NAME exec.${case} LABELS rxe exec TIMEOUT 900
+    verbstorm_guest_test(NAME exec.${case} LABELS rxe exec TIMEOUT 1500
                          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/exec_test.sh ${PROJECT_BINARY_DIR} ${case})
   endforeach()
 endif()

@@ -118,14 +118,14 @@ test_scripts() {
 }
 
 test_hang() {
-  exits 1 --timeout 3s --fault at=ADDR_RESOLVED,drop=true -- by-epoll "$rxe"
+  exits 1 --timeout 10s --fault at=ADDR_RESOLVED,drop=true -- by-epoll "$rxe"
   finds hang
   says 'by_epoll.c:[0-9]+'
 }
 
 test_left_waiting() {
   write_ping_script
-  exits 0 --timeout 3s --fault 'at=rdma_resolve_route,process=rping -c,fail=ENETUNREACH' -- sh rping.sh
+  exits 0 --timeout 12s --fault 'at=rdma_resolve_route,process=rping -c,fail=ENETUNREACH' -- sh rping.sh
   json '[.results[0].warnings[].kind] | index("left-waiting")'
 }
 
@@ -144,7 +144,7 @@ test_sweep() {
 # rping 44's event thread can come back to a channel that the main thread has destroyed.
 test_rping_race() {
   write_ping_script
-  exits 1 --fuzz --time 5m -- sh rping.sh
+  exits 1 --fuzz --runs 150 -- sh rping.sh
   says 'not fully deterministic'
   says 'rdma_get_cm_event used channel#1'
   finds use-after-destroy

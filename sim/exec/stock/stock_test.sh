@@ -29,8 +29,11 @@ cat "$scratch/output"
 result() { jq -r ".results[0] | $1" "$scratch/result.json"; }
 
 # rping has a real race, which a run with no faults loses now and then.
-if [[ $program == rping && $status == 1 && $(result '.findings[].message') == "rdma_get_cm_event used channel"* ]]; then
-  [[ $(result '[.findings[].message | split(" ")[0]] | unique | length') == 1 ]] || fail "an error besides its race"
+if [[ $program == rping && $status == 1 && $(result '.findings[].message') == *"rdma_get_cm_event used channel"* ]]; then
+  # Its event thread then exits with an error, unless the main thread is quicker.
+  [[ $(result 'all(.findings[]; .kind == "exit-status" or (.message | startswith("rdma_get_cm_event used")))') == true ]] ||
+    fail "an error besides its race"
+  [[ $(grep -c '^ping data' "$scratch/output") == 5 ]] || fail "its pings did not all arrive"
 elif [[ $status != 0 ]] || ! grep -q "both ends succeeded" "$scratch/output"; then
   "$pair" "$program" "$backend" || fail "it fails without verbstorm too"
   fail "it works alone, and under exec the status is $status"

@@ -264,6 +264,7 @@ INSTANTIATE_TEST_SUITE_P(Real, NetworkTest, testing::Combine(testing::Values("rx
                          });
 
 TEST(KilledWorker, IsCleanedUpAfterEvenInTheMiddleOfARemoval) {
+  make_network("siw", {});  // Removes what earlier tests have left.
   const auto devices = names_in("/sys/class/infiniband");
   const auto die = [] {
     const auto network = make_network("rxe", {2, 2, false});
