@@ -22,11 +22,21 @@ declare -A true_warnings=(
   ["ib_send_lat-R"]="dangling-qp leak"
 )
 
-status=0
-"$verbstorm" exec --timeout 200s --out "$scratch/out" --json "$scratch/result.json" -- \
-  "$pair" "$program" "$backend" >"$scratch/output" 2>&1 || status=$?
-cat "$scratch/output"
+run_pair() {
+  status=0
+  "$verbstorm" exec --timeout 200s --out "$scratch/out" --json "$scratch/result.json" "$@" -- \
+    "$pair" "$program" "$backend" >"$scratch/output" 2>&1 || status=$?
+  cat "$scratch/output"
+}
 result() { jq -r ".results[0] | $1" "$scratch/result.json"; }
+
+run_pair
+
+# perftest's client makes its second connection without waiting for the server's second listen, and is usually
+# 10 ms behind it. A run in which it was ahead says nothing about exec, so the two are then put in order.
+if [[ $program == *-R ]] && grep -qE 'REJECTED id#2 +<- status 8|rdma_connect id#2 +<- ECONNREFUSED' "$scratch/output"; then
+  run_pair --fault at=rdma_connect,nth=2,delay=3s
+fi
 
 # rping has a real race, which a run with no faults loses now and then.
 if [[ $program == rping && $status == 1 && $(result '.findings[].message') == *"rdma_get_cm_event used channel"* ]]; then
