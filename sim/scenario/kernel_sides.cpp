@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
+#include <mutex>
 
 #include "rtrs/rnbd/work_queue.hpp"
 #include "sim/host/system.hpp"
