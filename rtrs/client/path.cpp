@@ -32,8 +32,8 @@ Result<> Path::start() {
 
 Result<> Path::await_open() {
   rt::Lock lock(mutex_);
-  changed_.wait(lock, [&] { return successes_ > 0 || closes_ > 0; });
-  if (successes_ > 0) return {};
+  changed_.wait(lock, [&] { return opened_ || closes_ > 0; });
+  if (opened_) return {};
   return last_error_.code != 0 ? tl::unexpected(last_error_) : failure(ECONNABORTED, "the path was closed");
 }
 

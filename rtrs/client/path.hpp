@@ -101,6 +101,7 @@ class Path {
   std::optional<std::size_t> info_length_;
   std::uint64_t attempts_ = 0;
   std::uint64_t last_failed_attempt_ = 0;
+  bool opened_ = false;  // It has been connected at least once.
   std::uint64_t successes_ = 0;
   std::uint64_t closes_ = 0;
   int retries_ = 0;     // Since the last success.

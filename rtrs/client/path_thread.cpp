@@ -51,15 +51,16 @@ void Path::attempt() {
     const rt::Lock lock(mutex_);
     if (!change(connected)) return;
     session_.count_arrival();
-    if (successes_ > 0) statistics_->reconnects.add();
+    if (opened_) statistics_->reconnects.add();
     retries_ = 0;
     hurry_ = false;
   }
   live_ = true;
   session_.path_up();
   const rt::Lock lock(mutex_);
+  opened_ = true;
   // A reconnect that was asked for in the meantime has to wait for its own attempt.
-  if (!hurry_ || successes_ == 0) ++successes_;
+  if (!hurry_) ++successes_;
   changed_.notify_all();
 }
 
@@ -94,8 +95,8 @@ void Path::reached_server(const Connection& service) {
 void Path::end_attempt() {
   tear_down(true);
   const rt::Lock lock(mutex_);
-  if (successes_ > 0) statistics_->failed_reconnects.add();
-  if (successes_ == 0) retiring_ = true;
+  if (opened_) statistics_->failed_reconnects.add();
+  if (!opened_) retiring_ = true;
   last_failed_attempt_ = attempts_;
   if (!change(retiring_ ? closing : reconnecting)) changed_.notify_all();
 }
@@ -134,7 +135,7 @@ void Path::finish_closing() {
   const rt::Lock lock(mutex_);
   ++closes_;
   hurry_ = false;
-  if (successes_ == 0) retiring_ = true;
+  if (!opened_) retiring_ = true;
   change(closed);
 }
 
