@@ -8,23 +8,21 @@ void HeartbeatCheck::configure(Side side, Duration interval, int misses) {
   tolerances_[side == Side::server] = {interval, misses};
 }
 
-void HeartbeatCheck::received(Label label, Moment now) {
+void HeartbeatCheck::received(Label label, TaskId task, Moment now) {
   if (!on_a_path(label)) return;
   End& end = ends_[label];
+  if (label.side == Side::server && task != end.connector) return;
   if (end.last && now.net - end.last->net > margin(label)) end.earlier = end.last;
   end.last = now;
 }
 
-void HeartbeatCheck::accepting(Label label) {
-  if (on_a_path(label) && ends_[label].connected > 0) ends_[label].shared = true;
-}
-
-void HeartbeatCheck::changed(const Transition& change, Moment now) {
+void HeartbeatCheck::changed(const Transition& change, TaskId task, Moment now) {
   if (!on_a_path(change.label)) return;
   End& end = ends_[change.label];
   if (change.from == State::connected && --end.connected == 0) end = {};
   if (change.to != State::connected) return;
   end.shared |= ++end.connected > 1;
+  end.connector = task;
   end.earlier.reset();
   end.last = now;
 }

@@ -162,7 +162,7 @@ void Referee::state_changed(const rtrs::rt::Note& note, Label label) {
     momentary_cause(only(label.path));
   setup.changed(change);
   failover_time_.changed(change, when);
-  heartbeat_.changed(change, when);
+  heartbeat_.changed(change, environment_.task(), when);
   disconnects_.changed(change, when);
 }
 
@@ -172,7 +172,6 @@ void Referee::calling(Op op, Label label) {
   if (op == Op::rdma_resolve_addr) disconnects_.connecting(label, moment());
   // A request can still board a path just after the note that it has failed, but not after this.
   if (op == Op::rdma_destroy_qp && label.side == Side::client) requests.path_failed();
-  if (op == Op::rdma_accept) heartbeat_.accepting(label);
   if (may_block(op) && blocked_calls_++ == 0) {
     blocked_since_ = environment_.now() - environment_.injected_delay();
   }
@@ -193,7 +192,7 @@ void Referee::delivered(faults::Point point, Label label, bool ok) {
   } else if (ok && point.queue() == faults::Point::Queue::receive) {
     const Moment when = moment();
     connect_time_.answered("a message", label, when);
-    heartbeat_.received(label, when);
+    heartbeat_.received(label, environment_.task(), when);
   }
 }
 

@@ -196,14 +196,26 @@ TEST_F(RtrsCheck, FailoverAndCloseAreQuick) {
 TEST_F(RtrsCheck, TheHeartbeatAllowsItsMisses) {
   HeartbeatCheck check(report, 10ms);
   check.configure(Side::client, 1s, 5);
-  check.changed(comes_up, at(0s));
-  check.received(client_end, at(1s));
+  check.changed(comes_up, 1, at(0s));
+  check.received(client_end, 2, at(1s));
   check.lost(client_end, at(7s));
   // This one comes too late to have been taken in.
-  check.received(client_end, at(7s));
+  check.received(client_end, 2, at(7s));
   check.lost(client_end, at(7s));
   EXPECT_EQ(found(), "");
   check.lost(client_end, at(9s, 1s));
+  EXPECT_EQ(found(), "early-heartbeat-loss");
+}
+
+TEST_F(RtrsCheck, AnOldServerPathsMessageIsNoSignOfLifeOnItsSuccessor) {
+  HeartbeatCheck check(report, 10ms);
+  check.configure(Side::server, 1s, 5);
+  check.changed({server_end, State::connecting, State::connected}, 2, at(0s));
+  check.received(server_end, 1, at(4s));
+  check.lost(server_end, at(7s));
+  EXPECT_EQ(found(), "");
+  check.received(server_end, 2, at(4s));
+  check.lost(server_end, at(7s));
   EXPECT_EQ(found(), "early-heartbeat-loss");
 }
 

@@ -20,16 +20,17 @@ class HeartbeatCheck {
   HeartbeatCheck(const Report& report, Duration slack) : report_(report), slack_(slack) {}
 
   void configure(Side side, Duration interval, int misses);
-  void received(Label label, Moment now);
-  // The server may have several paths between the same addresses, and one's traffic is not another's.
-  void accepting(Label label);
-  void changed(const Transition& change, Moment now);
+  // The server may have several paths between the same addresses, and one's traffic is not another's. Each
+  // has a task that polls for it, which is the one that brings it to CONNECTED.
+  void received(Label label, TaskId task, Moment now);
+  void changed(const Transition& change, TaskId task, Moment now);
   void lost(Label label, Moment now);
 
  private:
   struct End {
     int connected = 0;
     bool shared = false;
+    TaskId connector = 0;
     // The last sign of life may not have been taken in yet. The one before, if clearly earlier, has.
     std::optional<Moment> last;
     std::optional<Moment> earlier;
