@@ -18,24 +18,26 @@ namespace {
 using tl::unexpected;
 
 struct RegularFile {
-  Descriptor descriptor;
+  rt::Descriptor descriptor;
   struct stat status{};
 };
 
-tl::expected<Descriptor, int> open_beneath(const Descriptor& folder, const std::string& name, int flags) {
+tl::expected<rt::Descriptor, int> open_beneath(const rt::Descriptor& folder, const std::string& name,
+                                               int flags) {
   open_how how{.flags = static_cast<std::uint64_t>(flags | O_CLOEXEC),
                .resolve = RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS};
   // A rename anywhere on the machine can make the kernel unsure of a link's "..", and ask for another try.
   constexpr int max_tries = 16;
   for (int tries = 1;; ++tries) {
     const long number = ::syscall(SYS_openat2, folder.get(), name.c_str(), &how, sizeof how);
-    if (number >= 0) return Descriptor(static_cast<int>(number));
+    if (number >= 0) return rt::Descriptor(static_cast<int>(number));
     if (errno == EXDEV) return unexpected(EACCES);
     if ((errno != EAGAIN && errno != EINTR) || tries == max_tries) return unexpected(errno);
   }
 }
 
-tl::expected<RegularFile, int> open_regular(const Descriptor& folder, const std::string& name, int flags) {
+tl::expected<RegularFile, int> open_regular(const rt::Descriptor& folder, const std::string& name,
+                                            int flags) {
   auto descriptor = open_beneath(folder, name, flags);
   if (!descriptor) return unexpected(descriptor.error());
   RegularFile file{std::move(*descriptor)};
@@ -44,7 +46,8 @@ tl::expected<RegularFile, int> open_regular(const Descriptor& folder, const std:
   return file;
 }
 
-tl::expected<RegularFile, int> open_for_io(const Descriptor& folder, const std::string& name, Access access) {
+tl::expected<RegularFile, int> open_for_io(const rt::Descriptor& folder, const std::string& name,
+                                           Access access) {
   // Merely opening a device or a FIFO has effects, so look first. The name may still change in between.
   if (const auto seen = open_regular(folder, name, O_PATH); !seen) return unexpected(seen.error());
   const int mode = access == Access::read_only ? O_RDONLY : O_RDWR;
@@ -53,7 +56,7 @@ tl::expected<RegularFile, int> open_for_io(const Descriptor& folder, const std::
   return file;
 }
 
-bool in_memory(const Descriptor& file) {
+bool in_memory(const rt::Descriptor& file) {
   struct statfs system{};
   return ::fstatfs(file.get(), &system) == 0 &&
          (system.f_type == TMPFS_MAGIC || system.f_type == RAMFS_MAGIC);
@@ -67,14 +70,14 @@ bool climbs(const std::filesystem::path& name) {
 
 tl::expected<std::unique_ptr<ExportFolder>, int> ExportFolder::make(const std::string& path,
                                                                     Options options) {
-  Descriptor folder(::open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  rt::Descriptor folder(::open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
   if (!folder) return unexpected(errno);
   // Fails now, and not at each open, if the folder may not be entered or the kernel lacks openat2.
   if (const auto probe = open_beneath(folder, ".", O_PATH); !probe) return unexpected(probe.error());
   return std::make_unique<ExportFolder>(std::move(folder), std::move(options));
 }
 
-ExportFolder::ExportFolder(Descriptor folder, Options options)
+ExportFolder::ExportFolder(rt::Descriptor folder, Options options)
     : folder_(std::move(folder)), options_(std::move(options)) {}
 
 tl::expected<std::shared_ptr<ExportedFile>, int> ExportFolder::open(std::string_view name, Access access) {

@@ -24,7 +24,7 @@ class ExportFolder {
     std::function<void(const std::string& name, int error)> on_data_lost;
   };
   static tl::expected<std::unique_ptr<ExportFolder>, int> make(const std::string& path, Options options);
-  ExportFolder(Descriptor folder, Options options);
+  ExportFolder(rt::Descriptor folder, Options options);
 
   // `name` is relative to the folder, with or without a leading slash.
   tl::expected<std::shared_ptr<ExportedFile>, int> open(std::string_view name, Access access);
@@ -34,7 +34,7 @@ class ExportFolder {
   tl::expected<std::shared_ptr<Inode>, int> claim(InodeKey key, Access access);
   void remember_loss(InodeKey key, const std::string& name, int error);
 
-  Descriptor folder_;
+  rt::Descriptor folder_;
   Options options_;
   rt::Atomic<int> open_files_{0};
   rt::Mutex mutex_;

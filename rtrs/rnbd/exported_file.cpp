@@ -132,7 +132,7 @@ int ExportedFile::flush(Ticket ticket) {
   inode.syncs_begun.fetch_add(1);
   if (uninterrupted([&] { return ::fdatasync(parts_.descriptor.get()); }) < 0) {
     inode.lost.store(errno);
-    inode.pin = Descriptor(::fcntl(parts_.descriptor.get(), F_DUPFD_CLOEXEC, 0));
+    inode.pin = rt::Descriptor(::fcntl(parts_.descriptor.get(), F_DUPFD_CLOEXEC, 0));
     parts_.on_data_lost(inode.lost.load());
   }
   ++inode.syncs_ended;

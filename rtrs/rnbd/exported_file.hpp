@@ -6,8 +6,8 @@
 #include <span>
 #include <string>
 
-#include "rtrs/rnbd/descriptor.hpp"
 #include "rtrs/rnbd/wire.hpp"
+#include "rtrs/runtime/descriptor.hpp"
 #include "rtrs/runtime/sync.hpp"
 
 namespace rtrs::rnbd {
@@ -23,14 +23,14 @@ struct Inode {
   rt::Mutex sync_mutex;
   std::uint64_t syncs_ended = 0;
   // Once data is lost, keeps the inode's number from passing to another file.
-  Descriptor pin;
+  rt::Descriptor pin;
 };
 
 // One open of a regular file, as a block device. Any thread may call it, and errors are positive errnos.
 class ExportedFile {
  public:
   struct Parts {
-    Descriptor descriptor;
+    rt::Descriptor descriptor;
     std::shared_ptr<Inode> inode;
     Access access;
     std::uint64_t size;

@@ -4,7 +4,7 @@
 
 #include <utility>
 
-namespace rtrs::rnbd {
+namespace rtrs::rt {
 
 // Owns a file descriptor, if it is not negative.
 class Descriptor {
@@ -16,15 +16,16 @@ class Descriptor {
     std::swap(number_, other.number_);
     return *this;
   }
-  ~Descriptor() {
-    if (number_ >= 0) ::close(number_);
-  }
+  ~Descriptor() { reset(); }
 
   [[nodiscard]] int get() const { return number_; }
   explicit operator bool() const { return number_ >= 0; }
+  void reset() {
+    if (number_ >= 0) ::close(std::exchange(number_, -1));
+  }
 
  private:
   int number_ = -1;
 };
 
-}  // namespace rtrs::rnbd
+}  // namespace rtrs::rt
