@@ -113,9 +113,18 @@ std::size_t distance(std::string_view left, std::string_view right) {
   return row.back();
 }
 
+// Words of a name may be left out: "cq-qp-race" is part of "cq-qp-create-destroy-race".
 bool part_of(std::string_view part, std::string_view whole) {
   const auto same = [](char left, char right) { return lower(left) == lower(right); };
-  return part.size() >= 3 && !std::ranges::search(whole, part, same).empty();
+  if (part.size() < 3) return false;
+  while (!part.empty()) {
+    const std::string_view word = part.substr(0, part.find_first_of("-_", 1));
+    const auto found = std::ranges::search(whole, word, same);
+    if (found.empty()) return false;
+    whole = {found.end(), whole.end()};
+    part.remove_prefix(word.size());
+  }
+  return true;
 }
 
 }  // namespace

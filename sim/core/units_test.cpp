@@ -71,6 +71,8 @@ TEST(Units, MisspellingsGetASuggestion) {
   constexpr std::string_view words[] = {"path", "paths", "delay", "ibv_create_cq"};
   EXPECT_EQ(closest("pahts", words), "paths");
   EXPECT_EQ(closest("create_cq", words), "ibv_create_cq");
+  EXPECT_EQ(closest("ibv_cq", words), "ibv_create_cq");
+  EXPECT_EQ(closest("cq_ibv", words), std::nullopt);
   EXPECT_EQ(closest("colour", words), std::nullopt);
 }
 
