@@ -1,3 +1,5 @@
+#include <gmock/gmock.h>
+
 #include <algorithm>
 
 #include "rtrs/device_tests/stack_fixture.hpp"
@@ -163,7 +165,9 @@ TEST_F(Stack, LimitsRefuseOnlyTheNewcomer) {
     return second ? 0 : second.error().code;
   };
   EXPECT_EQ(refusal(&ServerOptions::max_sessions, 1), ENOSPC);
-  EXPECT_EQ(refusal(&ServerOptions::max_connections, 3), ENOSPC);
+  EXPECT_EQ(refusal(&ServerOptions::max_connections, 2), ENOSPC);
+  // The server hangs up on the first connection as it refuses the second, and the CM does not order the two.
+  EXPECT_THAT(refusal(&ServerOptions::max_connections, 3), testing::AnyOf(ENOSPC, ECONNRESET));
   EXPECT_EQ(refusal(&ServerOptions::max_memory, (2 * 8 * 16 << 10) - 1), ENOMEM);
 }
 
