@@ -41,7 +41,7 @@ std::string unused_name(const fs::path& folder, const std::string& stem) {
 }
 
 // For a failure that did not come again: all that is known of it.
-Evidence as_seen(const Trial& trial, Hit hit) {
+Evidence as_seen(const Trial& trial, Hit hit, bool interrupted) {
   const run::Options& options = trial.options;
   Evidence evidence{as_file(trial), std::move(hit.result)
                                         .value_or(RunResult{.backend = options.backend,
@@ -50,7 +50,8 @@ Evidence as_seen(const Trial& trial, Hit hit) {
                                                             .verdict = Verdict::fail,
                                                             .findings = {{hit.kind, hit.message}}})};
   std::vector<std::string>& details = evidence.result.findings.back().details;
-  details.emplace_back("It did not fail in this way when it was run again.");
+  details.emplace_back(interrupted ? "The campaign was interrupted before it had failed again."
+                                   : "It did not fail in this way when it was run again.");
   return evidence;
 }
 
@@ -78,7 +79,10 @@ Campaign::Campaign(Plan plan, Listener& listener)
                .strategy = plan_.options.schedule.strategy,
                .seed = plan_.options.seed,
                .shards = {plan_.shard},
-               .stopped_by = "running"} {}
+               .stopped_by = "running"} {
+  // A run on real devices can take minutes, which is more than whoever sent the signal will wait.
+  if (plan_.options.backend != "sim") plan_.options.abandoned = [this] { return listener_.interrupted(); };
+}
 
 Results Campaign::run() {
   const Trials trials{plan_.shard.share_of(plan_.runs),
@@ -136,7 +140,8 @@ std::string Campaign::investigate(Hit hit, std::uint64_t number) {
   std::optional<Evidence> confirmed = confirm(shrunk, hit.kind, plan_.build);
   if (!confirmed) confirmed = confirm(original, hit.kind, plan_.build);
   const bool reproduced = confirmed.has_value();
-  Evidence evidence = reproduced ? std::move(*confirmed) : as_seen(original, std::move(hit));
+  Evidence evidence =
+      reproduced ? std::move(*confirmed) : as_seen(original, std::move(hit), listener_.interrupted());
 
   const Finding& error = *first_error(evidence.result);
   Discovery found{.kind = error.kind,

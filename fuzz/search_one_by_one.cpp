@@ -12,9 +12,12 @@ class OneByOne final : public Search {
 
   std::optional<Hit> next(Duration /*patience*/) override {
     if (finished()) return std::nullopt;
-    const std::uint64_t index = tally_.runs++;
+    const std::uint64_t index = tally_.runs;
     const Trial trial = trials_.make(index);
     RunResult result = run::run_isolated(trial.scenario, trial.options).result;
+    if (result.verdict == Verdict::skip && trial.options.abandoned && trial.options.abandoned())
+      return std::nullopt;
+    ++tally_.runs;
     tally_.faults_fired += result.faults_fired;
     if (result.verdict == Verdict::error)
       throw RigBroke(fmt::format("in run {}: {}", index + 1, result.reason));

@@ -30,4 +30,6 @@ else()
     verbstorm_guest_test(NAME fuzz.real_devices_run_generated_scenarios.${backend} LABELS ${backend} fuzz
                          COMMAND ${campaigns} real_devices_run_generated_scenarios ${backend})
   endforeach()
+  verbstorm_guest_test(NAME fuzz.an_interrupt_does_not_wait_for_real_devices LABELS rxe fuzz
+                       COMMAND ${campaigns} an_interrupt_does_not_wait_for_real_devices)
 endif()

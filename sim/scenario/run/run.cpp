@@ -126,17 +126,32 @@ void add_lines(std::vector<std::string>& lines, std::string_view text) {
   }
 }
 
+enum class Ending : std::uint8_t { by_itself, overdue, abandoned };
+
+Ending await(const Worker& worker, Duration limit, const std::function<bool()>& abandoned) {
+  constexpr Duration between_questions = std::chrono::milliseconds(100);
+  for (Duration left = limit; left > Duration::zero(); left -= between_questions) {
+    if (worker.ends_within(std::min(left, between_questions))) return Ending::by_itself;
+    if (abandoned && abandoned()) return Ending::abandoned;
+  }
+  return Ending::overdue;
+}
+
 void supervise(const Scenario& scenario, const Options& options, Outcome& outcome) {
   const MemoryFile journal;
   Worker worker([&] { Reporter(journal.descriptor()).run(scenario, options); });
-  const Duration limit = wall_clock_limit(scenario, options);
-  const bool in_time = worker.ends_within(limit);
+  const Ending ending = await(worker, wall_clock_limit(scenario, options), options.abandoned);
   const int status = worker.reap();
   const std::string errors = worker.errors();
 
   RunResult& result = outcome.result;
   if (!read_outcome(read_journal(journal.contents()), outcome) && first_error(result) == nullptr) {
-    add_at_the_end(result, in_time ? explain_death(status, errors) : explain_silence());
+    if (ending == Ending::abandoned) {
+      result.verdict = Verdict::skip;
+      result.reason = "the run was interrupted";
+      return;
+    }
+    add_at_the_end(result, ending == Ending::overdue ? explain_silence() : explain_death(status, errors));
   }
   // Among the worker's last words is the text of a failed assertion.
   if (first_error(result) != nullptr) add_lines(result.findings.back().details, errors);

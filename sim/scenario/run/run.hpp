@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -30,6 +31,8 @@ struct Options {
   Schedule schedule;
   bool record_choices = false;
   std::uint32_t visits_per_point = 0;
+  // Asked now and then by run_isolated. Once it is true, a run that has found nothing is ended and skipped.
+  std::function<bool()> abandoned;
 };
 
 struct Outcome {
