@@ -181,6 +181,8 @@ TEST(Text, SpellsOutWhatIsNotText) {
   EXPECT_EQ(clip("\xc3\xa9\xc3\xa9\xc3\xa9\xc3\xa9\xc3\xa9", 4), "\xc3\xa9...");
   EXPECT_EQ(clip_heading("rping[1]: thread 12", 17), "rping[1]: t... 12");
   EXPECT_EQ(clip_heading("client: cm events", 14), "client: cm ...");
+  EXPECT_EQ(clip_heading("ucx_perftest[2]: thread 1", 16), "ucx_perf...[2] 1");
+  EXPECT_EQ(clip_heading("ucx_perftest[2]: main", 16), "ucx_perftest[2]");
   EXPECT_THAT(wrap("one two three", 8), testing::ElementsAre("one two", "three"));
 }
 

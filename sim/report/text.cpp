@@ -113,12 +113,25 @@ std::string clip(std::string_view text, std::size_t columns) {
 }
 
 std::string clip_heading(std::string_view text, std::size_t columns) {
+  constexpr auto none = std::string_view::npos;
+  if (width(text) <= columns) return std::string(text);
+  std::string numbers;
   const std::size_t space = text.find_last_not_of("#0123456789");
-  if (space == std::string_view::npos || text[space] != ' ' || text.size() - space > columns) {
-    return clip(text, columns);
+  if (space != none && text[space] == ' ' && text.size() - space <= columns) {
+    numbers = text.substr(space);
+    text = text.substr(0, space);
   }
-  const std::string_view number = text.substr(space);
-  return clip(text.substr(0, space), columns - number.size()).append(number);
+  const std::size_t close = text.find("]:");
+  const std::size_t open = close == none ? none : text.rfind('[', close);
+  if (open != none) {
+    const std::string_view process = text.substr(open, close + 1 - open);
+    const bool shown = clip(text, columns - numbers.size()).starts_with(text.substr(0, close + 1));
+    if (!shown && process.size() + numbers.size() <= columns) {
+      numbers.insert(0, process);
+      text = text.substr(0, open);
+    }
+  }
+  return clip(text, columns - numbers.size()).append(numbers);
 }
 
 std::string pad(std::string_view text, std::size_t columns) {

@@ -18,7 +18,8 @@ std::vector<std::string_view> lines_of(std::string_view text);
 // These take printable text, and count a character as one column.
 std::size_t width(std::string_view text);
 std::string clip(std::string_view text, std::size_t columns);  // Ends in "..." if cut.
-// As clip(), but keeps a number at the end, which may be all that tells two tasks apart: "client: c... #4".
+// As clip(), but keeps the numbers of the process and the thread, which may be all that tells two tasks
+// apart: "client: c... #4", "ucx_perf...[2] 1".
 std::string clip_heading(std::string_view text, std::size_t columns);
 std::string pad(std::string_view text, std::size_t columns);
 std::vector<std::string> wrap(std::string_view text, std::size_t columns);
