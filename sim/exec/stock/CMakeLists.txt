@@ -4,7 +4,7 @@ if(VERBSTORM_SANITIZER)
 endif()
 
 set(programs_on_rxe rping ucmatose udaddy rdma_server rstream ibv_rc_pingpong ibv_ud_pingpong
-    ib_write_bw ib_send_lat ib_write_bw-R ib_send_lat-R fi_pingpong)
+    ib_write_bw ib_send_lat ib_write_bw-R ib_send_lat-R fi_pingpong ucx_perftest)
 # iWARP connects only through the connection manager, and siw has no datagrams.
 set(programs_on_siw rping rdma_server ib_write_bw-R)
 

@@ -50,6 +50,13 @@ case $program in
     client=(fi_pingpong -p verbs -e msg -d "$device" -I 20 -S 512 -c -P "$port" 127.0.0.1)
     listens_on=tcp
     ;;
+  ucx_perftest)
+    # On rxe, with or without verbstorm, UCX 1.13 never connects if it checks its datagrams' destination.
+    export UCX_TLS=rc UCX_NET_DEVICES=$device:1 UCX_UD_VERBS_ETH_DGID_CHECK=n
+    server=(ucx_perftest -p "$port")
+    client=("${server[@]}" -t tag_lat -n 20 -w 2 127.0.0.1)
+    listens_on=tcp
+    ;;
   *)
     echo "unknown program: $program" >&2
     exit 2
