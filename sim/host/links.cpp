@@ -12,7 +12,6 @@
 #include <netlink/route/link/macvlan.h>
 #include <netlink/route/link/veth.h>
 #include <netlink/route/neighbour.h>
-#include <netlink/route/qdisc.h>
 #include <netlink/route/route.h>
 #include <netlink/route/rule.h>
 #include <sys/random.h>
@@ -111,14 +110,14 @@ void Links::set_up(const std::string& link, bool up) {
                 "set " + link + (up ? " up" : " down"));
 }
 
+// libnl's object for a qdisc crashes in a static program, such as the guest's agent.
 void Links::prepare_for_loss(const std::string& link) {
-  const auto ingress = own(rtnl_qdisc_alloc(), rtnl_qdisc_put);
-  rtnl_tc_set_ifindex(TC_CAST(ingress.get()), index_of(link));
-  rtnl_tc_set_parent(TC_CAST(ingress.get()), TC_H_INGRESS);
-  rtnl_tc_set_handle(TC_CAST(ingress.get()), ingress_handle);
-  rtnl_tc_set_kind(TC_CAST(ingress.get()), "ingress");
-  check_netlink(rtnl_qdisc_add(socket_.get(), ingress.get(), NLM_F_CREATE),
-                "add an ingress filter to " + link);
+  tcmsg header{.tcm_ifindex = index_of(link), .tcm_handle = ingress_handle, .tcm_parent = TC_H_INGRESS};
+  const std::string action = "add an ingress filter to " + link;
+  auto request = own(nlmsg_alloc_simple(RTM_NEWQDISC, NLM_F_CREATE), nlmsg_free);
+  check_netlink(nlmsg_append(request.get(), &header, sizeof header, NLMSG_ALIGNTO), action);
+  check_netlink(nla_put_string(request.get(), TCA_KIND, "ingress"), action);
+  check_netlink(nl_send_sync(socket_.get(), request.release()), action);
 }
 
 // A classic BPF program decides each packet's fate. libnl has no object for that kind of filter.

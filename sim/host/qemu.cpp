@@ -24,6 +24,10 @@ constexpr std::string_view kernel_arguments =
     "i8042.noaux "
     "8250.nr_uarts=1 log_buf_len=1M";
 
+// The agent starts the second CPU; agent/processors.hpp says why. The last two spare patches to the kernel's
+// code as it starts.
+constexpr std::string_view emulation_arguments = "tsc=reliable maxcpus=1 noreplace-smp no_ipi_broadcast=1";
+
 // QEMU's option parser takes a doubled comma for a plain one.
 std::string escaped(const std::string& text) {
   std::string result;
@@ -109,8 +113,9 @@ std::vector<std::string> qemu_command(const QemuSettings& settings) {
       {"-nic", "none"},
       {"-kernel", settings.image / "kernel"},
       {"-initrd", fmt::format("/proc/self/fd/{}", settings.initramfs)},
-      {"-append", std::string(kernel_arguments) +
-                      (kvm ? "" : fmt::format(" tsc=reliable tsc_early_khz={}", settings.clock_khz))},
+      {"-append",
+       std::string(kernel_arguments) +
+           (kvm ? "" : fmt::format(" {} tsc_early_khz={}", emulation_arguments, settings.clock_khz))},
       {"-chardev", fmt::format("file,id=console,append=on,path=/proc/self/fd/{}", settings.console)},
       {"-chardev", fmt::format("socket,id=monitor,fd={}", settings.monitor)},
       {"-mon", "monitor,mode=control"},

@@ -24,7 +24,7 @@ add_dependencies(verbstorm_host remove-device)
 
 if(VERBSTORM_LINKS_STATICALLY)
   target_link_options(verbstorm_host_plain INTERFACE -static -s)
-  add_executable(guest-agent boot.cpp command.cpp main.cpp mounts.cpp)
+  add_executable(guest-agent boot.cpp command.cpp main.cpp mounts.cpp processors.cpp)
   target_link_libraries(guest-agent PRIVATE verbstorm_host_plain)
   verbstorm_private_program(guest-agent)
   add_dependencies(verbstorm_host guest-agent)

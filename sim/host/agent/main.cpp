@@ -13,6 +13,7 @@
 #include "sim/host/agent/boot.hpp"
 #include "sim/host/agent/command.hpp"
 #include "sim/host/agent/mounts.hpp"
+#include "sim/host/agent/processors.hpp"
 #include "sim/host/system.hpp"
 
 namespace verbstorm::host::agent {
@@ -48,6 +49,7 @@ Message receive(Channel& channel) {
 
 [[noreturn]] void serve(Channel& channel) {
   provide_devices();
+  start_other_processors();
   Attachment attachment;
   bool used = false;
   for (;;) {

@@ -107,6 +107,32 @@ case_panic_and_timeout_are_exit_3() {
   expect 3 'did not finish within' vm --timeout 500ms -- sleep 1000
 }
 
+# Tracing is a patch too, so it is switched on with one CPU, and shown to see a patch.
+case_patches_no_kernel_code_under_two_cpus() {
+  needs_guest
+  cat >lossy.yaml <<'END'
+version: 1
+name: lossy
+steps:
+  - open
+  - loss: {path: 0, percent: 1}
+  - io: {count: 8}
+  - close
+END
+  VERBSTORM_ACCEL=tcg vm -- sh -ec '
+    dmesg | grep -q "Brought up 1 node, 1 CPU"
+    trace=/sys/kernel/tracing second=/sys/devices/system/cpu/cpu1/online
+    mount -t tracefs none $trace
+    echo 0 >$second
+    echo "p:patch jump_label_update key=%di:symbol" >$trace/kprobe_events
+    echo 1 >$trace/events/kprobes/enable
+    echo 1 >/proc/sys/kernel/sched_schedstats
+    echo 1 >$second
+    for backend in rxe siw; do "$0" run lossy.yaml --backend $backend --out /run/out >&2; done
+    grep -o "key=[a-z_]*" $trace/trace' "$verbstorm" >patched
+  same "$(<patched)" key=sched_schedstats
+}
+
 case_says_why_there_is_no_guest() {
   mkdir tools
   ln -s "$(command -v bash)" "$(command -v uname)" "$(command -v realpath)" tools
