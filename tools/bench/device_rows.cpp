@@ -56,16 +56,14 @@ std::unique_ptr<kernel_rnbd::Mapping> map(const std::string& device, std::uint16
   return std::move(*mapping);
 }
 
-// Messages a second. `runner` goes in front of both ends.
+// Messages a second. `runner` goes in front of both ends. With -R, its client would race its server's listen.
 double ib_write_bw(const std::string& runner = "") {
   const std::string command =
-      fmt::format("cd /tmp && exec {} ib_write_bw -d rxe0 -R -F -s 4096 -t 16 -n 10000 ", runner);
+      fmt::format("cd /tmp && exec {} ib_write_bw -d rxe0 -x 1 -F -s 4096 -t 16 -n 10000 ", runner);
   blk::Process server(command);
-  const auto listening = [] {
-    return blk::run("rdma resource show cm_id | grep -q 'LISTEN.*:18515'").status == 0;
-  };
+  const auto listening = [] { return blk::run("ss -Hltn 'sport = 18515' | grep -q .").status == 0; };
   host::wait_until(std::chrono::minutes(1), [&] { return listening() || !server.running(); });
-  const std::string report = blk::must_run(command + rxe_address());
+  const std::string report = blk::must_run(command + "127.0.0.1");
   if (server.wait() != 0) throw RigBroke("ib_write_bw's server failed: " + server.output());
   // Under the headings: bytes, iterations, peak and average bandwidth, and millions of messages a second.
   std::istringstream results(report.substr(report.find('\n', report.find("MsgRate[Mpps]"))));
