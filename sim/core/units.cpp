@@ -113,7 +113,7 @@ std::size_t distance(std::string_view left, std::string_view right) {
   return row.back();
 }
 
-// Words of a name may be left out: "cq-qp-race" is part of "cq-qp-create-destroy-race".
+// Words of a name may be left out: "ibv_cq" is part of "ibv_create_cq".
 bool part_of(std::string_view part, std::string_view whole) {
   const auto same = [](char left, char right) { return lower(left) == lower(right); };
   if (part.size() < 3) return false;
