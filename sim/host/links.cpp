@@ -68,6 +68,14 @@ Owned<rtnl_rule> rule_towards(const std::string& destination) {
   return rule;
 }
 
+Owned<nl_msg> traffic_request(int type, int flags, tcmsg header, const char* kind,
+                              const std::string& action) {
+  auto request = own(nlmsg_alloc_simple(type, flags), nlmsg_free);
+  check_netlink(nlmsg_append(request.get(), &header, sizeof header, NLMSG_ALIGNTO), action);
+  check_netlink(nla_put_string(request.get(), TCA_KIND, kind), action);
+  return request;
+}
+
 }  // namespace
 
 Links::Links() : socket_(open_netlink(NETLINK_ROUTE)) {}
@@ -112,11 +120,9 @@ void Links::set_up(const std::string& link, bool up) {
 
 // libnl's object for a qdisc crashes in a static program, such as the guest's agent.
 void Links::prepare_for_loss(const std::string& link) {
-  tcmsg header{.tcm_ifindex = index_of(link), .tcm_handle = ingress_handle, .tcm_parent = TC_H_INGRESS};
+  const tcmsg header{.tcm_ifindex = index_of(link), .tcm_handle = ingress_handle, .tcm_parent = TC_H_INGRESS};
   const std::string action = "add an ingress filter to " + link;
-  auto request = own(nlmsg_alloc_simple(RTM_NEWQDISC, NLM_F_CREATE), nlmsg_free);
-  check_netlink(nlmsg_append(request.get(), &header, sizeof header, NLMSG_ALIGNTO), action);
-  check_netlink(nla_put_string(request.get(), TCA_KIND, "ingress"), action);
+  auto request = traffic_request(RTM_NEWQDISC, NLM_F_CREATE, header, "ingress", action);
   check_netlink(nl_send_sync(socket_.get(), request.release()), action);
 }
 
@@ -129,18 +135,16 @@ void Links::set_loss(const std::string& link, int percent) {
       {BPF_RET | BPF_K, 0, 0, TC_ACT_SHOT},
       {BPF_RET | BPF_K, 0, 0, TC_ACT_OK}};
   constexpr std::uint32_t priority = 1U << 16;
-  tcmsg header{.tcm_ifindex = index_of(link),
-               .tcm_handle = 1,
-               .tcm_parent = ingress_handle,
-               .tcm_info = priority | htons(ETH_P_ALL)};
+  const tcmsg header{.tcm_ifindex = index_of(link),
+                     .tcm_handle = 1,
+                     .tcm_parent = ingress_handle,
+                     .tcm_info = priority | htons(ETH_P_ALL)};
   const std::string action = "set packet loss on " + link;
   const auto options = own(nlmsg_alloc(), nlmsg_free);
   check_netlink(nla_put_u16(options.get(), TCA_BPF_OPS_LEN, std::size(program)), action);
   check_netlink(nla_put(options.get(), TCA_BPF_OPS, sizeof program, program), action);
   check_netlink(nla_put_u32(options.get(), TCA_BPF_FLAGS, TCA_BPF_FLAG_ACT_DIRECT), action);
-  auto request = own(nlmsg_alloc_simple(RTM_NEWTFILTER, NLM_F_CREATE | NLM_F_REPLACE), nlmsg_free);
-  check_netlink(nlmsg_append(request.get(), &header, sizeof header, NLMSG_ALIGNTO), action);
-  check_netlink(nla_put_string(request.get(), TCA_KIND, "bpf"), action);
+  auto request = traffic_request(RTM_NEWTFILTER, NLM_F_CREATE | NLM_F_REPLACE, header, "bpf", action);
   check_netlink(nla_put_nested(request.get(), TCA_OPTIONS, options.get()), action);
   check_netlink(nl_send_sync(socket_.get(), request.release()), action);
 }
