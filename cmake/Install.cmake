@@ -47,6 +47,7 @@ set(CPACK_DEBIAN_PACKAGE_SUGGESTS "libgtest-dev, rdmacm-utils, ibverbs-utils, ip
 file(READ ci/packages listed)
 string(REGEX MATCH "\\[guest\\]\n([^[]*)" listed "${listed}")
 string(REGEX MATCHALL "[^\n]+" needed "${CMAKE_MATCH_1}")
+list(TRANSFORM needed REPLACE " .*" "")
 list(APPEND needed libexpected-dev)
 list(JOIN needed ", " CPACK_DEBIAN_PACKAGE_DEPENDS)
 set(CPACK_VERBATIM_VARIABLES ON)
