@@ -87,7 +87,7 @@ void Session::unlink(const Path& path) {
     publish();
   }
   wait_out_pollers();
-  for (Request& request : requests_) rt::Lock{request.mutex};
+  for (Request& request : requests_) request.mutex.wait_out();
 }
 
 void Session::publish() {

@@ -141,7 +141,7 @@ Result<std::size_t> Session::poll(unsigned index) {
 }
 
 void Session::wait_out_pollers() {
-  for (rt::Mutex& lane : polled_lanes_) rt::Lock{lane};
+  for (rt::Mutex& lane : polled_lanes_) lane.wait_out();
 }
 
 std::vector<Request*> Session::reclaim(Path& path) {

@@ -31,6 +31,11 @@ class Mutex {
 
   void lock() { runtime().lock(state_); }
   void unlock() { runtime().unlock(state_); }
+  // Returns once whoever holds it now has let it go.
+  void wait_out() {
+    lock();
+    unlock();
+  }
 
  private:
   friend class Condition;

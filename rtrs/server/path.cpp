@@ -189,7 +189,7 @@ void Path::keep_alive() {
 
 void Path::tear_down() {
   // Once the CM thread and the handshake have seen the state, they leave the connections alone.
-  rt::Lock(building_).unlock();
+  building_.wait_out();
   std::vector<Connection*> connections;
   for (const auto& connection : connections_) {
     if (connection) connections.push_back(connection.get());
