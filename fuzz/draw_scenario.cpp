@@ -46,7 +46,7 @@ class StepDrawer {
       : dice_(dice),
         scenario_(scenario),
         faults_(dice, scenario),
-        kinds_(dice, {6, 5, 2, 3, 2, 2, 3, 2, 7, 2, 3, 1}),
+        kinds_(dice, {6, 5, 2, 3, 2, 2, 3, 2, 7, 2, 3, 2, 1}),
         changes_(dice, {1, 1, 1, 1, 1}) {}
 
   Steps story() {
@@ -87,6 +87,8 @@ class StepDrawer {
         return add_reopen(steps);
       case 10:
         return add_parallel(steps, depth);
+      case 11:
+        return add_stall(steps);
       default:
         return add_repeat(steps, depth);
     }
@@ -170,6 +172,30 @@ class StepDrawer {
     if (dice_.one_in(5)) application.fail_requests = EIO;
     if (dice_.one_in(8)) application.refuse_sessions = EACCES;
     steps.push_back({application});
+  }
+
+  // Some requests stay on the server while the client is disturbed and comes back to the same blocks.
+  void add_stall(Steps& steps) {
+    using Verb = PathControl::Verb;
+    Io load = io(false);
+    const int first = path();
+    steps.insert(steps.end(), {{Application{scenario_.client.heartbeat_interval * dice_.between(1, 8)}},
+                               {load},
+                               {Sleep{1ms}},
+                               {Application{dice_.among<Duration>({10us, 1ms})}}});
+    const bool silent = dice_.one_in(2);
+    if (silent) steps.push_back({NetworkChange{NetworkChange::Verb::blackhole, first}});
+    if (dice_.one_in(3)) {
+      add_reopen(steps);
+    } else {
+      for (int each = 0; each < scenario_.client.paths; ++each)
+        steps.push_back({PathControl{Verb::disconnect, each}});
+      steps.push_back({PathControl{Verb::reconnect, path()}});
+    }
+    load.wait = true;
+    load.depth = dice_.between(1, load.depth);
+    steps.insert(steps.end(), {{WaitIo{}}, {load}});
+    if (silent) steps.push_back({NetworkChange{NetworkChange::Verb::heal, first}});
   }
 
   // A fault needs something to strike.

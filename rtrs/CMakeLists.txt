@@ -12,6 +12,9 @@ add_library(rtrs_objects OBJECT ${sources})
 rtrs_defaults(rtrs_objects)
 target_include_directories(rtrs_objects PUBLIC include)
 target_link_libraries(rtrs_objects PUBLIC tl::expected PkgConfig::rdma Threads::Threads)
+if(rdma_librdmacm_VERSION VERSION_LESS 1.3.52)
+  set_source_files_properties(transport/device_list.cpp PROPERTIES COMPILE_DEFINITIONS RTRS_RDMACM_MISSORTS_DEVICES)
+endif()
 
 # rtrs_shared_library(TARGET SOURCE...): librtrs.so, from objects or sources.
 function(rtrs_shared_library target)
@@ -32,7 +35,7 @@ add_executable(rtrs-example example/echo.cpp)
 set_target_properties(rtrs-example PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 target_link_libraries(rtrs-example PRIVATE rtrs)
 
-verbstorm_tests(rtrs_test SOURCES parts_test.cpp wire/wire_test.cpp LINK rtrs)
+verbstorm_tests(rtrs_test SOURCES parts_test.cpp server/fence_test.cpp server/machine_test.cpp wire/wire_test.cpp LINK rtrs)
 if(BUILD_TESTING)
   file(GLOB device_tests CONFIGURE_DEPENDS device_tests/*_test.cpp)
   verbstorm_test_program(rtrs_device_test SOURCES ${device_tests} LINK rtrs PkgConfig::rdma)

@@ -111,6 +111,8 @@ TEST(Options, ABadOneIsNamed) {
   EXPECT_THAT(server({.chunk_size = 12288}), HasSubstr("power of two"));
   EXPECT_THAT(server({.queue_depth = 2049}), HasSubstr("256 MiB"));
   EXPECT_THAT(Server::open({}).error().message(), HasSubstr("on_request"));
+  EXPECT_THAT(server({}), testing::AllOf(HasSubstr("set listen"), HasSubstr("Invalid argument")));
+  EXPECT_THAT(server({.listen = {paths[0].destination}, .max_memory = 1 << 20}), HasSubstr("max_memory"));
 }
 
 std::vector<std::string> transitions(rt::Side side) {
@@ -183,6 +185,8 @@ TEST(ChunkOrder, ACopyWaitsForTheOneBefore) {
   server::Operation second;
   server::Operation other{.chunk = 1};
   EXPECT_EQ(order.enter(first), now);
+  EXPECT_EQ(order.enter(second), unclear);
+  second.disputed = true;
   EXPECT_EQ(order.enter(second), later);
   EXPECT_EQ(order.enter(other), now);
   EXPECT_EQ(order.leave(first), &second);

@@ -98,7 +98,8 @@ Result<> Connection::take_route() {
 Result<> Connection::connect() {
   rt::Lock lock(mutex_);
   step_ = Step::connect;
-  request_.extensions = {.sent_immediates = transport::is_iwarp(*id_->verbs), .sequences = true};
+  request_.extensions = {
+      .sent_immediates = transport::is_iwarp(*id_->verbs), .sequences = true, .epochs = true};
   const wire::ConnectionMessage message = wire::encode(request_);
   rdma_conn_param parameters{.private_data = message.data(),
                              .private_data_len = message.size(),

@@ -17,6 +17,9 @@ class Link {
   ~Link();
 
   Result<> establish(wire::ConnectionRequest request);
+  // Before the path becomes CONNECTED.
+  void set_epoch(std::uint16_t epoch) { epoch_ = epoch; }
+  [[nodiscard]] const wire::ConnectionResponse& server() const { return server_; }
 
   // The teardown, in this order, whatever establish() reached.
   void hang_up();
@@ -56,6 +59,7 @@ class Link {
   std::vector<std::unique_ptr<Connection>> connections_;
   wire::ConnectionResponse server_;
   bool invalidate_ = false;
+  std::uint16_t epoch_ = 0;
   transport::DeviceReference device_;
   transport::Handle<ibv_mr> staging_;
   transport::MessageBuffer messages_;

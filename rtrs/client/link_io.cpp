@@ -20,6 +20,7 @@ Result<> Link::transmit(Request& request) {
   Entries entries;
   wire::RequestHeader header{.user_length = static_cast<std::uint16_t>(request.header_size)};
   if (server_.extensions.sequences) header.sequence = ++request.sequence;
+  if (server_.extensions.epochs) *header.sequence |= std::uint64_t{epoch_} << wire::sequence_bits;
 
   if (request.direction == Direction::read) {
     header.type = wire::MessageType::read;

@@ -6,9 +6,10 @@
 namespace rtrs::client {
 namespace {
 
-// Keeps the paths of a restarted server from all coming back in the same instant.
-Duration jitter() {
-  return std::chrono::milliseconds(rt::runtime().random() % 8);
+// Keeps the clients of a restarted server from all coming back together: up to a quarter of their pause.
+Duration jitter(const ClientOptions& options) {
+  const Duration most = options.reconnect_delay / 4 + options.reconnect_backoff / 4;
+  return Duration(rt::runtime().random() % (static_cast<std::uint64_t>(most.count()) + 1));
 }
 
 }  // namespace
@@ -49,8 +50,11 @@ void Path::attempt() {
   heartbeat_.start();
   {
     const rt::Lock lock(mutex_);
-    if (!change(connected)) return;
-    session_.count_arrival();
+    const auto connect = [this](std::uint16_t epoch) {
+      link_->set_epoch(epoch);
+      return change(connected);
+    };
+    if (!session_.arrive(link_->server(), connect)) return;
     if (opened_) statistics_->reconnects.add();
     retries_ = 0;
     hurry_ = false;
@@ -122,7 +126,7 @@ void Path::recover() {
     return;
   }
   const auto interrupted = [&] { return hurry_ || !is(reconnecting); };
-  for (const Duration pause : {options.reconnect_delay, jitter(), options.reconnect_backoff}) {
+  for (const Duration pause : {options.reconnect_delay, jitter(options), options.reconnect_backoff}) {
     if (changed_.wait_until(lock, rt::deadline_after(pause), interrupted)) break;
   }
   if (!change(connecting)) return;

@@ -116,11 +116,9 @@ bool Session::fits(const wire::ConnectionResponse& response) const {
 
 Result<> Session::adopt(const wire::ConnectionResponse& response) {
   const rt::Lock lock(mutex_);
-  const std::size_t header_room = response.max_header_size - wire::max_request_header_size;
-  max_io_size_.store(std::min<std::size_t>(max_io_size_.load(), response.max_io_size));
-  max_header_size_.store(std::min(max_header_size_.load(), header_room));
   if (queue_depth_ != 0) return {};
 
+  lower_limits(response);
   const std::size_t stride = response.chunk_size();
   RTRS_TRY(transport::allocate(staging_, stride * response.queue_depth));
   staging_size_ = stride * response.queue_depth;
@@ -132,6 +130,22 @@ Result<> Session::adopt(const wire::ConnectionResponse& response) {
   }
   permits_.open(queue_depth_, options_.service_depth);
   return {};
+}
+
+void Session::lower_limits(const wire::ConnectionResponse& response) {
+  const std::size_t header_room = response.max_header_size - wire::max_request_header_size;
+  max_io_size_.store(std::min<std::size_t>(max_io_size_.load(), response.max_io_size));
+  max_header_size_.store(std::min(max_header_size_.load(), header_room));
+}
+
+bool Session::arrive(const wire::ConnectionResponse& response,
+                     const std::function<bool(std::uint16_t)>& connect) {
+  const rt::Lock lock(epoch_mutex_);
+  if (std::exchange(gave_up_, false)) ++epoch_;
+  if (!connect(epoch_)) return false;
+  arrivals_.fetch_add(1);
+  lower_limits(response);
+  return true;
 }
 
 SessionLimits Session::limits() const {

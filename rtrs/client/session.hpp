@@ -48,11 +48,12 @@ class Session {
   [[nodiscard]] std::span<std::byte> staging() const { return {staging_.get(), staging_size_}; }
   Request& request(std::uint32_t id) { return requests_[id]; }
 
-  // The first response, during open(), fixes the queue depth. Later ones can only lower the sizes.
+  // The first response, during open(), fixes the queue depth and the largest sizes.
   [[nodiscard]] bool fits(const wire::ConnectionResponse& response) const;
   Result<> adopt(const wire::ConnectionResponse& response);
-  // Called as a path becomes CONNECTED, before anyone is told.
-  void count_arrival() { arrivals_.fetch_add(1); }
+  // `connect` is given the path's epoch, and makes the path CONNECTED if it still can. Only a path that has
+  // got so far lowers the session's sizes.
+  bool arrive(const wire::ConnectionResponse& response, const std::function<bool(std::uint16_t)>& connect);
   void path_up();
   void path_down();
 
@@ -68,6 +69,8 @@ class Session {
 
   void unlink(const Path& path);
   void publish();  // Needs the lock.
+  void lower_limits(const wire::ConnectionResponse& response);
+  Path* choose_path_or_give_up(const Request& request);
   Path* choose_path(const Request& request);
   Path* scan_paths(const Request& request);
 
@@ -98,6 +101,11 @@ class Session {
   std::vector<std::unique_ptr<const PathList>> lists_;  // The one in use last; readers may be in the others.
   PathId next_path_ = 0;
   bool closed_ = false;
+
+  // A path that comes up after requests were given up has a later epoch than every path that carried them.
+  rt::Mutex epoch_mutex_;  // Held while a path becomes CONNECTED, and while a request is given up.
+  std::uint16_t epoch_ = 0;
+  bool gave_up_ = false;
 
   rt::Mutex closing_;
   rt::Mutex link_mutex_;  // Keeps link events in order.

@@ -91,6 +91,16 @@ Path* Session::choose_path(const Request& request) {
   return path;
 }
 
+// If a path is connected and cannot carry the request, it leads to another server than the request went to.
+Path* Session::choose_path_or_give_up(const Request& request) {
+  if (Path* path = choose_path(request)) return path;
+  const rt::Lock lock(epoch_mutex_);
+  if (Path* path = scan_paths(request)) return path;
+  gave_up_ |=
+      std::ranges::none_of(*listed_.load(), [](Path* path) { return path->is(PathState::connected); });
+  return nullptr;
+}
+
 Path* Session::scan_paths(const Request& request) {
   const PathList& paths = *listed_.load();
   if (paths.size() == 1) return paths.front()->can_carry(request) ? paths.front() : nullptr;
@@ -158,7 +168,7 @@ std::vector<Request*> Session::reclaim(Path& path) {
 void Session::fail_over(std::span<Request* const> requests) {
   for (Request* request : requests) {
     rt::Lock lock(request->mutex);
-    if (Path* path = choose_path(*request)) {
+    if (Path* path = choose_path_or_give_up(*request)) {
       path->transmit(*request, true);
     } else {
       complete(*request, std::move(lock), ECONNABORTED);

@@ -93,7 +93,11 @@ tl::expected<std::shared_ptr<ExportedFile>, int> ExportFolder::open(std::string_
       .access = access,
       .size = static_cast<std::uint64_t>(opened->status.st_size),
       .in_memory = in_memory(opened->descriptor),
-      .on_data_lost = [this, key, relative](int error) { remember_loss(key, relative, error); }};
+      .on_data_lost = [this, key, relative](int error) { remember_loss(key, relative, error); },
+      .on_disk_error =
+          [this, relative](const char* call, int error) {
+            if (options_.on_disk_error) options_.on_disk_error(relative, call, error);
+          }};
   parts.descriptor = std::move(opened->descriptor);
   auto inode = claim(key, access);
   if (!inode) return unexpected(inode.error());

@@ -22,6 +22,7 @@ class ExportFolder {
     bool read_only = false;
     int max_open_files = 256;
     std::function<void(const std::string& name, int error)> on_data_lost;
+    std::function<void(const std::string& name, const char* call, int error)> on_disk_error;
   };
   static tl::expected<std::unique_ptr<ExportFolder>, int> make(const std::string& path, Options options);
   ExportFolder(rt::Descriptor folder, Options options);

@@ -47,12 +47,12 @@ int ExportedFile::read(std::uint64_t offset, std::span<std::byte> data) {
     const ssize_t count = uninterrupted([&] {
       return ::pread(parts_.descriptor.get(), data.data(), data.size(), static_cast<off_t>(offset));
     });
-    if (count < 0) return errno;
+    if (count < 0) return disk_error("pread", errno);
     if (count == 0) break;
     data = data.subspan(static_cast<std::size_t>(count));
     offset += static_cast<std::uint64_t>(count);
   }
-  if (!data.empty() && offset < parts_.size) return EIO;  // Someone has truncated the file.
+  if (!data.empty() && offset < parts_.size) return disk_error("it has been truncated", EIO);
   std::ranges::fill(data, std::byte{});
   return 0;
 }
@@ -73,7 +73,7 @@ int ExportedFile::write(std::uint64_t offset, std::span<const std::byte> data) {
       return ::pwrite(parts_.descriptor.get(), data.data(), data.size(), static_cast<off_t>(offset));
     });
     if (count <= 0) {
-      error = count < 0 ? errno : EIO;
+      error = disk_error("pwrite", count < 0 ? errno : EIO);
       break;
     }
     data = data.subspan(static_cast<std::size_t>(count));
@@ -91,6 +91,12 @@ int ExportedFile::allocate(int mode, std::uint64_t offset, std::uint64_t length)
   });
   const int error = result < 0 ? errno : 0;
   mark_changed();
+  return error == 0 || error == EOPNOTSUPP ? error : disk_error("fallocate", error);
+}
+
+// A failing disk fails every request, so an error is not reported twice in a row.
+int ExportedFile::disk_error(const char* call, int error) {
+  if (last_disk_error_.exchange(error) != error) parts_.on_disk_error(call, error);
   return error;
 }
 

@@ -6,6 +6,7 @@
 #include <span>
 #include <string>
 
+#include "rtrs/rnbd/changes.hpp"
 #include "rtrs/rnbd/wire.hpp"
 #include "rtrs/runtime/descriptor.hpp"
 #include "rtrs/runtime/sync.hpp"
@@ -15,6 +16,7 @@ namespace rtrs::rnbd {
 // What every open of one file shares, under whichever name.
 struct Inode {
   rt::Atomic<int> writers{0};
+  Changes changes;
   rt::Atomic<std::uint64_t> syncs_begun{0};
   // The errno of a failed fdatasync. Linux reports it once and then marks the lost pages clean, so the next
   // call would succeed over them.
@@ -36,6 +38,7 @@ class ExportedFile {
     std::uint64_t size;
     bool in_memory;
     std::function<void(int error)> on_data_lost;
+    std::function<void(const char* call, int error)> on_disk_error;
   };
   explicit ExportedFile(Parts parts);
   // Calls settle(), so it may wait for the disk.
@@ -49,6 +52,8 @@ class ExportedFile {
   [[nodiscard]] Access access() const { return parts_.access; }
   // No operation on such a file waits for a disk.
   [[nodiscard]] bool in_memory() const { return parts_.in_memory; }
+  // Through any open of the file.
+  [[nodiscard]] Changes& changes() const { return parts_.inode->changes; }
 
   int read(std::uint64_t offset, std::span<std::byte> data);
   // False if the read would have to wait for the disk, or would fail.
@@ -74,10 +79,12 @@ class ExportedFile {
   [[nodiscard]] int check_change(std::uint64_t offset, std::uint64_t length) const;
   int allocate(int mode, std::uint64_t offset, std::uint64_t length);
   void mark_changed();
+  int disk_error(const char* call, int error);
 
   Parts parts_;
   rt::Atomic<bool> claimed_;
   rt::Atomic<bool> can_read_cached_{true};
+  rt::Atomic<int> last_disk_error_{0};
   // The ticket that covers the latest change, or 0.
   rt::Atomic<std::uint64_t> last_change_{0};
 };

@@ -87,16 +87,23 @@ std::string printable(std::string_view text) {
 }
 
 ServedSession::ServedSession(const ServerSession& session, std::size_t max_io_size, ExportFolder& folder,
-                             Log log)
-    : max_io_size_(max_io_size),
+                             FailedCloses& failed_closes, Log log)
+    : name_(session.name),
+      max_io_size_(max_io_size),
       folder_(folder),
+      failed_closes_(failed_closes),
       log_(std::move(log)),
       // A client may still use an id from before a restart. That must not name another file.
       next_id_(static_cast<std::uint32_t>(rt::runtime().random())),
       in_turn_("rnbd sync", session.queue_depth, 1, [this](Job& job) { run_in_turn(job); }),
       transfers_("rnbd io", session.queue_depth, transfer_threads, [this](Job& job) { transfer(job); }) {}
 
+void ServedSession::Job::end_change() {
+  if (change != 0) file->changes().end(std::exchange(change, 0));
+}
+
 void ServedSession::Job::finish(int error) {
+  end_change();
   file.reset();
   request.reply(error);
 }
@@ -118,7 +125,7 @@ void ServedSession::serve(Request request) {
 void ServedSession::start_io(Job& job) {
   const auto& io = std::get<wire::Io>(job.message);
   if (const int error = check(io, job.request)) return job.finish(error);
-  job.file = find(io.device);
+  attach_file(job, io);
   if (!job.file) return job.finish(ENOTCONN);
   if (io.operation == Operation::flush) return start_sync(job);
 
@@ -133,6 +140,7 @@ void ServedSession::start_io(Job& job) {
 void ServedSession::transfer(Job& job) {
   const auto& io = std::get<wire::Io>(job.message);
   const int error = perform(io, *job.file, job.request.data());
+  job.end_change();
   if (error == 0 && io.fua && io.operation != Operation::read) return start_sync(job);
   job.finish(error);
 }
@@ -157,8 +165,11 @@ int ServedSession::open(const wire::Open& message, Request& request) {
                      std::generic_category().message(id.error())));
     return id.error();
   }
+  const std::shared_ptr<ExportedFile> file = find(*id);
+  // An earlier writer may have given up a write that is still on its way to the disk.
+  if (message.access != Access::read_only) file->changes().wait_out();
   log_(fmt::format("opened {} {}", printable(message.path), name(message.access)));
-  fill(request, wire::encode_reply(describe(*id, *find(*id), max_io_size_)));
+  fill(request, wire::encode_reply(describe(*id, *file, max_io_size_)));
   return 0;
 }
 
@@ -183,11 +194,25 @@ int ServedSession::close(const wire::Close& message) {
   rt::Lock lock(mutex_);
   const auto entry = devices_.extract(message.device);
   lock.unlock();
-  if (entry.empty()) return 0;
+  if (entry.empty()) return failed_closes_.error_of(name_, message.device);
   const Device& device = entry.mapped();
+  // The sync has to cover them.
+  if (device.file->access() != Access::read_only) device.file->changes().wait_out();
   device.file->give_up_claim();
   log_(fmt::format("closed {}", printable(device.path)));
-  return device.file->settle();
+  const int error = device.file->settle();
+  if (error != 0) failed_closes_.remember(name_, message.device, error);
+  return error;
+}
+
+// Under the lock, so that a close either keeps the change from beginning or waits for it.
+void ServedSession::attach_file(Job& job, const wire::Io& io) {
+  const rt::Lock lock(mutex_);
+  const auto found = devices_.find(io.device);
+  if (found == devices_.end()) return;
+  job.file = found->second.file;
+  if (io.operation != Operation::read && io.operation != Operation::flush)
+    job.change = job.file->changes().begin();
 }
 
 std::shared_ptr<ExportedFile> ServedSession::find(std::uint32_t id) {

@@ -8,6 +8,7 @@
 #include <rtrs/server.hpp>
 
 #include "rtrs/rnbd/export_folder.hpp"
+#include "rtrs/rnbd/failed_closes.hpp"
 #include "rtrs/rnbd/work_queue.hpp"
 
 namespace rtrs::rnbd {
@@ -22,7 +23,8 @@ class ServedSession {
   using Log = std::function<void(const std::string&)>;
   static constexpr std::size_t max_devices = 64;
 
-  ServedSession(const ServerSession& session, std::size_t max_io_size, ExportFolder& folder, Log log);
+  ServedSession(const ServerSession& session, std::size_t max_io_size, ExportFolder& folder,
+                FailedCloses& failed_closes, Log log);
 
   // Runs on the path's thread, and so never waits for a disk.
   void serve(Request request);
@@ -39,7 +41,9 @@ class ServedSession {
     wire::Request message;
     std::shared_ptr<ExportedFile> file;
     ExportedFile::Ticket ticket{};
+    std::uint64_t change = 0;  // Among the file's changes, until it has reached the operating system.
 
+    void end_change();
     void finish(int error);
   };
 
@@ -53,9 +57,12 @@ class ServedSession {
   tl::expected<std::uint32_t, int> find_or_add(const wire::Open& message);
   int close(const wire::Close& message);
   std::shared_ptr<ExportedFile> find(std::uint32_t id);
+  void attach_file(Job& job, const wire::Io& io);
 
+  std::string name_;
   std::size_t max_io_size_;
   ExportFolder& folder_;
+  FailedCloses& failed_closes_;
   Log log_;
 
   rt::Mutex mutex_;

@@ -28,11 +28,20 @@ struct Server::State {
                     std::generic_category().message(error)));
   }
 
+  void disk_error(const std::string& name, const char* call, int error) const {
+    log(fmt::format("{} has a disk error ({})", printable(name), Error{error, call}.message()));
+  }
+
+  void refused(const PathAddress& address, Error why) const {
+    log(fmt::format("refused a client at {}: {}", address.source.to_string(), why.message()));
+  }
+
   int connect(ServerSession& session) {
     const auto session_log = [this, name = printable(session.name)](const std::string& line) {
       log(fmt::format("session {} {}", name, line));
     };
-    session.context = std::make_shared<ServedSession>(session, max_io_size, *folder, session_log);
+    session.context =
+        std::make_shared<ServedSession>(session, max_io_size, *folder, failed_closes, session_log);
     session_log("connected");
     return 0;
   }
@@ -47,6 +56,7 @@ struct Server::State {
   ExportOptions exports;
   std::size_t max_io_size = 0;
   rt::Atomic<int> lost{0};
+  FailedCloses failed_closes;
   std::unique_ptr<ExportFolder> folder;
   // Drops the files of sessions that have gone, so that their clients can return without waiting for the
   // disk.
@@ -64,11 +74,15 @@ Result<std::unique_ptr<Server>> Server::open(ServerOptions transport, ExportOpti
       state->exports.folder,
       {.read_only = state->exports.read_only,
        .max_open_files = max_open_files,
-       .on_data_lost = [state](const std::string& name, int error) { state->data_lost(name, error); }});
+       .on_data_lost = [state](const std::string& name, int error) { state->data_lost(name, error); },
+       .on_disk_error = std::bind_front(&State::disk_error, state)});
   if (!folder) return tl::unexpected(Error{folder.error(), "opening the exported folder"});
   state->folder = std::move(*folder);
   state->closer.emplace("rnbd close", max_open_files, 1, [](auto& file) { file.reset(); });
 
+  // An open for writing waits for that file's changes, so a stuck file need not hold up every newcomer.
+  transport.order_sessions = false;
+  transport.on_refusal = std::bind_front(&State::refused, state);
   transport.on_connect = [state](ServerSession& session) { return state->connect(session); };
   transport.on_disconnect = [state](ServerSession& session) { state->disconnect(session); };
   transport.on_request = [](Request request) {

@@ -68,7 +68,15 @@ void zero(std::span<std::byte> bytes) {
   std::memset(bytes.data(), 0, bytes.size());
 }
 
+sigset_t only_sigpipe() {
+  sigset_t set;
+  sigemptyset(&set);
+  sigaddset(&set, SIGPIPE);
+  return set;
+}
+
 thread_local Label thread_label;
+thread_local bool library_thread = false;  // It has SIGPIPE blocked for as long as it lives.
 
 class StandardRuntime final : public Runtime {
  public:
@@ -79,6 +87,7 @@ class StandardRuntime final : public Runtime {
     try {
       return reinterpret_cast<ThreadHandle>(new std::thread([name, label = label(), run = std::move(body)] {
         thread_label = label;
+        library_thread = true;
         pthread_setname_np(pthread_self(), name);
         run();
       }));
@@ -158,6 +167,25 @@ constinit union Immortal {
 } standard;
 
 }  // namespace
+
+Sigpipe Runtime::hold_sigpipe() {
+  if (library_thread) return Sigpipe::leave_alone;
+  const sigset_t pipe = only_sigpipe();
+  sigset_t set;
+  pthread_sigmask(SIG_BLOCK, &pipe, &set);
+  if (sigismember(&set, SIGPIPE) == 0) return Sigpipe::deliverable;
+  // One that is already pending is the application's, and a second would merge with it.
+  sigpending(&set);
+  return sigismember(&set, SIGPIPE) == 0 ? Sigpipe::blocked : Sigpipe::leave_alone;
+}
+
+void Runtime::drop_sigpipe(Sigpipe before) {
+  if (before == Sigpipe::leave_alone) return;
+  const sigset_t pipe = only_sigpipe();
+  const timespec no_wait{};
+  while (sigtimedwait(&pipe, nullptr, &no_wait) < 0 && errno == EINTR) continue;
+  if (before == Sigpipe::deliverable) pthread_sigmask(SIG_UNBLOCK, &pipe, nullptr);
+}
 
 constinit Runtime* runtime_in_use = &standard.runtime;
 

@@ -40,6 +40,9 @@ struct AtomicState {
 
 using ThreadHandle = std::uintptr_t;
 
+// How a thread stood towards SIGPIPE before it was held back.
+enum class Sigpipe : std::uint8_t { deliverable, blocked, leave_alone };
+
 // Something that happened inside the stack, for whoever is watching. The views are string literals.
 struct Note {
   std::string_view what;  // "state", "timed out", "failover", ...
@@ -82,6 +85,10 @@ class Runtime {
   virtual void raise_wakeup(int descriptor) = 0;
   virtual void clear_wakeup(int descriptor) = 0;
   virtual void close_wakeup(int descriptor) = 0;
+
+  // A SIGPIPE that the calling thread raises between these two is discarded.
+  virtual Sigpipe hold_sigpipe();
+  virtual void drop_sigpipe(Sigpipe before);
 
   // Zeroed memory, or null. Callers must survive the null.
   virtual void* allocate(std::size_t size, std::size_t alignment) = 0;

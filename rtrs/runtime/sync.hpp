@@ -138,6 +138,17 @@ class LabelScope {
   Label outer_;
 };
 
+class NoSigpipe {
+ public:
+  NoSigpipe() : before_(runtime().hold_sigpipe()) {}
+  NoSigpipe(const NoSigpipe&) = delete;
+  NoSigpipe& operator=(const NoSigpipe&) = delete;
+  ~NoSigpipe() { runtime().drop_sigpipe(before_); }
+
+ private:
+  Sigpipe before_;
+};
+
 // Wakes a thread that sleeps in Runtime::poll().
 class Wakeup {
  public:

@@ -62,8 +62,15 @@ void Connection::confirm_established() {
 
 void Connection::received(const transport::Message& message) {
   confirm_established();
-  if (wire::immediate_type(message.immediate) == wire::ImmediateType::request) {
-    path_.take_request(*this, message.immediate);
+  switch (wire::immediate_type(message.immediate)) {
+    case wire::ImmediateType::request:
+      return path_.take_request(*this, message.immediate);
+    case wire::ImmediateType::heartbeat:
+      return path_.take_heartbeat();
+    case wire::ImmediateType::heartbeat_ack:
+      return path_.take_heartbeat_answer();
+    default:
+      return;
   }
 }
 

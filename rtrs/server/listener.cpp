@@ -11,7 +11,6 @@ constexpr int backlog = 64;
 
 Result<> Listener::open() {
   RTRS_TRY(cm_.open());
-  if (options_.listen.empty()) RTRS_TRY(listen_everywhere());
   for (const Address& address : options_.listen) RTRS_TRY(add_port(address));
   return cm_.start([this](const transport::CmEvent& event) { handle(event); },
                    [this] { return do_chores(); });
@@ -49,15 +48,6 @@ Result<> Listener::add_port(const Address& address) {
   return {};
 }
 
-// A machine may lack IPv6, and most devices have no InfiniBand addresses.
-Result<> Listener::listen_everywhere() {
-  RTRS_TRY(add_port(*Address::parse("ip:0.0.0.0")));
-  if (const auto six = add_port(*Address::parse("ip:::")); !six && six.error().code != EAFNOSUPPORT)
-    return six;
-  std::ignore = add_port(*Address::parse("gid:::"));
-  return {};
-}
-
 void Listener::handle(const transport::CmEvent& event) {
   if (event.type == RDMA_CM_EVENT_CONNECT_REQUEST) return take_request(event);
   if (event.id->context != nullptr) return static_cast<Connection*>(event.id->context)->handle(event);
@@ -71,11 +61,11 @@ void Listener::take_request(const transport::CmEvent& event) {
   transport::Handle<rdma_cm_id> id(event.id);
   const rt::LabelScope label(label_of(address_of(*id)));
   const auto request = wire::decode_connection_request(event.private_data);
-  if (!request) return reject(*id, ECONNRESET);
+  if (!request) return registry_.refuse(*id, {ECONNRESET, "the connection request is not RTRS 2"});
   if (transport::is_iwarp(*id->verbs) && !request->extensions.sent_immediates)
-    return reject(*id, EPROTONOSUPPORT);
+    return registry_.refuse(*id, {EPROTONOSUPPORT, "the client needs immediate data, which iWARP lacks"});
   const auto path = registry_.admit(*request, *id);
-  if (!path) return reject(*id, path.error().code);
+  if (!path) return registry_.refuse(*id, path.error());
   (*path)->add_connection(std::move(id), *request);
 }
 

@@ -22,7 +22,6 @@ class Listener {
 
   Result<> listen(Port& port);
   Result<> add_port(const Address& address);
-  Result<> listen_everywhere();
   void handle(const transport::CmEvent& event);
   void take_request(const transport::CmEvent& event);
   rt::Time do_chores();

@@ -8,6 +8,8 @@ ChunkOrder::Turn ChunkOrder::enter(Operation& operation) {
   if (const auto sequence = operation.header.sequence) {
     if (*sequence < slot.sequence) return Turn::never;
     slot.sequence = *sequence;
+  } else if (slot.last != nullptr && !operation.disputed) {
+    return Turn::unclear;
   }
   operation.next = nullptr;
   Operation* const ahead = std::exchange(slot.last, &operation);

@@ -20,6 +20,8 @@ struct Operation {
 
   Connection* connection = nullptr;
   wire::RequestHeader header;  // A copy, checked once: the client may be able to change the chunk.
+  std::optional<std::uint16_t> epoch;
+  bool disputed = false;  // It has met another in its chunk, and its path has been doubted for that.
   std::span<std::byte> data;
   wire::Bytes user_header;
   Operation* next = nullptr;  // The one that waits for it.
@@ -37,8 +39,9 @@ class ChunkOrder {
  public:
   explicit ChunkOrder(std::size_t chunks) : slots_(chunks) {}
 
-  enum class Turn : std::uint8_t { now, later, never };
-  // `never` is for a first copy that its sequence number shows to have arrived after the second.
+  enum class Turn : std::uint8_t { now, later, never, unclear };
+  // `never` is for a first copy that its sequence number shows to have arrived after the second. Without
+  // such numbers the order is `unclear` until the operation has been disputed. Neither has entered.
   Turn enter(Operation& operation);
   // Returns the operation whose turn it now is, if any.
   Operation* leave(Operation& operation);

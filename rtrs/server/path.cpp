@@ -30,6 +30,7 @@ Path::Path(Registry& registry, std::shared_ptr<Session> session, PathId id,
       device_name_(first.verbs->device->name),
       device_port_(first.port_num),
       heartbeat_(options_.heartbeat_interval, options_.heartbeat_misses),
+      gate_(session_->gates, heartbeat_.sent(), [this] { wake_for_gate(); }),
       connections_(request.connection_count),
       device_(session_->devices),
       chunks_(options_) {}
@@ -45,7 +46,7 @@ void Path::add_connection(transport::Handle<rdma_cm_id> id, const wire::Connecti
   if (!state_.is(connecting) || request.connection_count != connections_.size() ||
       connections_[request.cid] || request.extensions != first_request_.extensions ||
       (device_ && device_->context != id->verbs)) {
-    return reject(*id, ECONNRESET);
+    return registry_.refuse(*id, {ECONNRESET, "the connection does not fit the path that it names"});
   }
   connections_[request.cid] = std::make_unique<Connection>(*this, registry_.cm(), std::move(id));
   Connection& connection = *connections_[request.cid];
@@ -151,10 +152,13 @@ Result<> Path::go_live(const std::string& name) {
   }
   ++session_->live_paths;
   live_ = true;
+  registry_.fence().join(gate_);
+  if (first) registry_.fence().begin_session(session_->gates, options_.order_sessions);
   return {};
 }
 
 void Path::go_down() {
+  registry_.fence().leave(gate_);
   const rt::Lock linking(session_->link_mutex);
   if (--session_->live_paths > 0) return;
   session_->withdraw(options_);
@@ -180,8 +184,10 @@ void Path::run() {
 void Path::keep_alive() {
   rt::Lock lock(mutex_);
   if (changed_.wait_until(lock, heartbeat_.due(),
-                          [&] { return !resumed_.empty() || !state_.is(connected); })) {
-    return serve_resumed(lock);
+                          [&] { return gate_calls_ || !resumed_.empty() || !state_.is(connected); })) {
+    if (!std::exchange(gate_calls_, false)) return serve_resumed(lock);
+    lock.unlock();
+    return attend_gate();
   }
   lock.unlock();
   if (const auto alive = heartbeat_.tick(*connections_.front()); !alive) fail(alive.error());
@@ -204,9 +210,10 @@ void Path::tear_down() {
     changed_.wait(lock, [&] { return unfinished_.load() == 0 || !resumed_.empty(); });
     serve_resumed(lock);
   }
-  const bool suspect = transport::suggests_removal(error_);
+  const Error cause = error_;
   lock.unlock();
   if (live_) go_down();
+  if (!live_ && cause.code != ESHUTDOWN) registry_.report_refusal(address_, cause);
 
   for (Connection* connection : connections) connection->destroy_queues();
   channel_.reset();
@@ -215,7 +222,8 @@ void Path::tear_down() {
   chunks_.reset();
   memory_.reset();
   device_.reset();
-  const bool removed = suspect || std::ranges::any_of(connections, &Connection::device_removed);
+  const bool removed =
+      transport::suggests_removal(cause) || std::ranges::any_of(connections, &Connection::device_removed);
   connections_.clear();
   if (removed) transport::forget_removed_devices();
   lock.lock();

@@ -5,6 +5,7 @@
 
 #include "rtrs/server/chunks.hpp"
 #include "rtrs/server/connection.hpp"
+#include "rtrs/server/fence.hpp"
 #include "rtrs/server/operation.hpp"
 #include "rtrs/transport/heartbeat.hpp"
 #include "rtrs/transport/path_state.hpp"
@@ -39,6 +40,8 @@ class Path {
   // For the poller.
   void take_info(std::size_t length);
   void take_request(Connection& connection, std::uint32_t immediate);
+  void take_heartbeat();
+  void take_heartbeat_answer();
 
   void reply(Operation& operation, int error);
   // Hands the path's thread an operation that had to wait its turn.
@@ -62,11 +65,14 @@ class Path {
   Result<> go_live(const std::string& name);
 
   Result<> admit(Connection& connection, std::uint32_t immediate);
+  void enter(Operation& operation);
   void serve(Operation& operation);
   Result<> respond(Operation& operation, int error);
 
   void run();
   void keep_alive();
+  void wake_for_gate();
+  void attend_gate();
   void serve_resumed(rt::Lock& lock);
   void tear_down();
   void go_down();
@@ -83,6 +89,7 @@ class Path {
   transport::StateMachine state_{rt::Side::server};
   std::unique_ptr<PathStatistics> statistics_ = std::make_unique<PathStatistics>();
   transport::Heartbeat heartbeat_;
+  Fence::Gate gate_;
 
   rt::Mutex building_;  // Guards this group while the path is connecting.
   std::vector<std::unique_ptr<Connection>> connections_;
@@ -102,6 +109,7 @@ class Path {
   rt::Condition changed_;
   Error error_;
   bool announced_ = false;
+  bool gate_calls_ = false;
   rt::Atomic<std::size_t> unfinished_;  // Operations that still use the path. Lowered under the lock.
   std::vector<Operation*> resumed_;
 

@@ -10,6 +10,14 @@ void Path::take_request(Connection& connection, std::uint32_t immediate) {
   if (const auto admitted = admit(connection, immediate); !admitted) fail(admitted.error());
 }
 
+void Path::take_heartbeat() {
+  if (live_ && !first_request_.extensions.epochs) registry_.fence().begin_path(gate_);
+}
+
+void Path::take_heartbeat_answer() {
+  if (live_) registry_.fence().answered(gate_);
+}
+
 Result<> Path::admit(Connection& connection, std::uint32_t immediate) {
   const auto [chunk, offset] = wire::decode_request_immediate(immediate, options_.queue_depth);
   if (chunk >= operations_.size()) return failure(EPROTO, "the client's request names no chunk");
@@ -22,18 +30,52 @@ Result<> Path::admit(Connection& connection, std::uint32_t immediate) {
   if (!header) return failure(EPROTO, "the client's request header is malformed");
   operation.connection = &connection;
   operation.header = *header;
+  operation.disputed = false;
+  if (first_request_.extensions.epochs) {
+    operation.epoch = static_cast<std::uint16_t>(*header->sequence >> wire::sequence_bits);
+    *operation.header.sequence &= wire::sequence_mask;
+  }
   operation.data = {bytes.data(), offset - std::size_t{header->user_length}};
   operation.user_header = {bytes.data() + offset - header->user_length, header->user_length};
+  if (header->buffer && header->buffer->length != operation.data.size())
+    return failure(EPROTO, "the client's read buffer is not as long as the data that it asks for");
   statistics_->traffic.count(operation.direction(), offset);
 
   statistics_->inflight.fetch_add(1);
+  if (registry_.fence().pass(gate_, operation)) enter(operation);
+  return {};
+}
+
+// On the poller or the path's thread, so the teardown is not yet waiting for what is unfinished.
+void Path::enter(Operation& operation) {
   unfinished_.fetch_add(1);
   const ChunkOrder::Turn turn = session_->order.enter(operation);
-  if (turn == ChunkOrder::Turn::now) serve(operation);
-  if (turn != ChunkOrder::Turn::never) return {};
-  statistics_->inflight.fetch_sub(1);
+  if (turn == ChunkOrder::Turn::now) return serve(operation);
+  if (turn == ChunkOrder::Turn::later) return;
   unfinished_.fetch_sub(1);
-  return failure(ESTALE, "the client has sent this request again on another path");
+  if (turn == ChunkOrder::Turn::unclear) {
+    operation.disputed = true;
+    return registry_.fence().dispute(gate_, operation);
+  }
+  statistics_->inflight.fetch_sub(1);
+  registry_.fence().finish(gate_, operation.direction());
+  fail({ESTALE, "the client has sent this request again on another path"});
+}
+
+void Path::wake_for_gate() {
+  const rt::Lock lock(mutex_);
+  gate_calls_ = true;
+  changed_.notify_all();
+}
+
+// What is still parked when the path closes never runs.
+void Path::attend_gate() {
+  const Fence::Work work = registry_.fence().attend(gate_);
+  if (work.given_up) fail({ESTALE, "the client has given this path up"});
+  if (work.send_heartbeat) {
+    if (const auto sent = heartbeat_.beat(*connections_.front()); !sent) fail(sent.error());
+  }
+  for (Operation* operation : work.start) enter(*operation);
 }
 
 // Once the path is closing, the client may have had this request done on another, and newer ones after it.
@@ -65,6 +107,7 @@ void Path::serve_resumed(rt::Lock& lock) {
 void Path::reply(Operation& operation, int error) {
   const rt::LabelScope label(label_);
   if (Operation* next = session_->order.leave(operation)) next->path->resume(*next);
+  registry_.fence().finish(gate_, operation.direction());
   statistics_->inflight.fetch_sub(1);
   if (state_.is(PathState::connected)) {
     if (const auto sent = respond(operation, error); !sent) fail(sent.error());

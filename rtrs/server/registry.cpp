@@ -10,6 +10,13 @@ bool on_its_way_out(const Path* path) {
   return state == PathState::closing || state == PathState::closed;
 }
 
+// What a connection's QP and CQ take, reckoned from rxe's: their sizes follow the depth up to the device's
+// limit. However small max_memory is, there is room for a few.
+std::size_t affordable_connections(const ServerOptions& options) {
+  const std::size_t each = (32 << 10) + std::min<std::size_t>(options.queue_depth, 4096) * (2 << 10);
+  return std::max<std::size_t>(options.max_memory / 2, 32 << 20) / each;
+}
+
 }  // namespace
 
 int Session::announce(const ServerOptions& options) {
@@ -71,9 +78,24 @@ Result<std::shared_ptr<Path>> Registry::create_path(const std::shared_ptr<Sessio
 Result<> Registry::count_connection(const Path& path) {
   const rt::Lock lock(mutex_);
   if (connections_ >= options_.max_connections) return failure(ENOSPC, "the server has max_connections");
+  if (connections_ >= affordable_connections(options_))
+    return failure(ENOMEM, "the server has as many connections as max_memory allows");
   ++connections_;
   ++paths_.at(path.id()).connections;
   return {};
+}
+
+void Registry::refuse(rdma_cm_id& id, Error why) const {
+  reject(id, why.code);
+  report_refusal(address_of(id), why);
+}
+
+void Registry::report_refusal(const PathAddress& address, Error why) const {
+  try {
+    if (options_.on_refusal) options_.on_refusal(address, why);
+  } catch (const std::exception&) {
+    rt::note("handler threw");
+  }
 }
 
 void Registry::remove(Path& path) {

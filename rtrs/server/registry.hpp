@@ -21,6 +21,7 @@ struct Session {
   ServerSession shared;  // Its name changes under the registry's lock.
   transport::DevicePool devices;
   ChunkOrder order;
+  Fence::Group gates;
   std::vector<Path*> paths;  // Under the registry's lock.
 
   rt::Mutex link_mutex;  // Keeps the application's callbacks in order.
@@ -35,6 +36,9 @@ class Registry {
   // Finds or starts the path that a connection request belongs to.
   Result<std::shared_ptr<Path>> admit(const wire::ConnectionRequest& request, const rdma_cm_id& id);
   Result<> count_connection(const Path& path);
+  // Rejects the connection, and tells the application.
+  void refuse(rdma_cm_id& id, Error why) const;
+  void report_refusal(const PathAddress& address, Error why) const;
   // The last thing that a path's thread does. reap() then joins it.
   void remove(Path& path);
   void reap();
@@ -54,6 +58,7 @@ class Registry {
 
   [[nodiscard]] const ServerOptions& options() const { return options_; }
   transport::CmThread& cm() { return cm_; }
+  Fence& fence() { return fence_; }
 
  private:
   struct Entry {
@@ -67,6 +72,7 @@ class Registry {
 
   const ServerOptions& options_;
   transport::CmThread& cm_;
+  Fence fence_;
   rt::Mutex mutex_;
   rt::Condition changed_;
   std::map<wire::Uuid, std::shared_ptr<Session>> sessions_;

@@ -28,6 +28,13 @@ Result<> validate(const ServerOptions& options) {
     return failure(EINVAL, "heartbeat_interval, half_open_timeout and relisten_interval must be positive");
   }
   if (options.name_timeout < Duration{}) return failure(EINVAL, "name_timeout cannot be negative");
+  if (options.listen.empty()) {
+    return failure(EINVAL,
+                   "set listen to an address such as \"ip:192.0.2.1\", or to \"ip:0.0.0.0\" or \"ip:::\" for "
+                   "every one; whoever can reach it is a client");
+  }
+  if (options.max_memory < options.queue_depth * options.chunk_size)
+    return failure(EINVAL, "max_memory must hold one path, which is queue_depth times chunk_size");
   return {};
 }
 

@@ -198,8 +198,10 @@ void Endpoint::complete_receive(const ibv_wc& completion) {
   }
   message.immediate = be32toh(big_endian);
   message.invalidated = std::exchange(invalidated_, std::nullopt);
-  if (wire::immediate_type(message.immediate) != wire::ImmediateType::heartbeat) return received(message);
-  if (const auto sent = send_immediate(wire::ImmediateType::heartbeat_ack); !sent) failed(sent.error());
+  if (wire::immediate_type(message.immediate) == wire::ImmediateType::heartbeat) {
+    if (const auto sent = send_immediate(wire::ImmediateType::heartbeat_ack); !sent) failed(sent.error());
+  }
+  received(message);
 }
 
 }  // namespace rtrs::transport

@@ -44,7 +44,8 @@ inline Result<> allocate(Handle<std::byte>& memory, std::size_t size, std::size_
 
 inline Result<> register_region(Handle<ibv_mr>& region, ibv_pd* pd, std::span<std::byte> bytes,
                                 unsigned access) {
-  return adopt(region, ibv_reg_mr(pd, bytes.data(), bytes.size(), access), "ibv_reg_mr");
+  ibv_mr* const created = ibv_reg_mr(pd, bytes.data(), bytes.size(), access);
+  return adopt(region, created, errno == ENOMEM ? "ibv_reg_mr (is \"ulimit -l\" too low?)" : "ibv_reg_mr");
 }
 
 inline ibv_sge entry(std::span<const std::byte> bytes, std::uint32_t lkey) {

@@ -19,8 +19,12 @@ Result<> Heartbeat::tick(Endpoint& service) {
     rt::note("heartbeat lost");
     return failure(ETIMEDOUT, "the heartbeat");
   }
-  if (misses > 0) return {};
+  return misses > 0 ? Result<>() : beat(service);
+}
+
+Result<> Heartbeat::beat(Endpoint& service) {
   sent_at_.store(rt::now());
+  sent_.fetch_add(1);
   return service.send_immediate(wire::ImmediateType::heartbeat);
 }
 

@@ -14,6 +14,10 @@ class Heartbeat {
   [[nodiscard]] rt::Time due() const { return due_; }
   // ETIMEDOUT once the peer has been silent for too long.
   Result<> tick(Endpoint& service);
+  // Sends one now, whatever is due.
+  Result<> beat(Endpoint& service);
+  // How many have been sent. It is raised before each goes out.
+  [[nodiscard]] const rt::Atomic<std::uint64_t>& sent() const { return sent_; }
 
   void heard() { misses_.store(0); }
   void acknowledged() { latency_.store(rt::now() - sent_at_.load()); }
@@ -24,6 +28,7 @@ class Heartbeat {
   unsigned max_misses_;
   rt::Time due_ = rt::never;
   rt::Atomic<unsigned> misses_;
+  rt::Atomic<std::uint64_t> sent_;
   rt::Atomic<rt::Time> sent_at_;
   rt::Atomic<Duration> latency_;
 };

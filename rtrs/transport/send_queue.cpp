@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "rtrs/transport/device.hpp"
+
 namespace rtrs::transport {
 namespace {
 
@@ -12,6 +14,7 @@ constexpr unsigned max_signal_interval = 128;
 void SendQueue::open(ibv_qp* qp, unsigned depth, std::size_t max_backlog, std::uint64_t wr_id) {
   const rt::Lock lock(mutex_);
   qp_ = qp;
+  over_tcp_ = is_iwarp(*qp->context);
   wr_id_ = wr_id;
   free_slots_ = depth;
   signal_interval_ = std::clamp(depth / 2, 1U, max_signal_interval);
@@ -77,13 +80,20 @@ Result<> SendQueue::flush() {
     prepare(backlog_[i]);
     backlog_[i].request.next = i + 1 < count ? &backlog_[i + 1].request : nullptr;
   }
-  ibv_send_wr* refused = nullptr;
-  const int error = ibv_post_send(qp_, &backlog_.front().request, &refused);
-  const auto posted = check_post(error, refused, "ibv_post_send");
+  const auto posted = post();
   if (!posted) qp_ = nullptr;
   free_slots_ -= static_cast<unsigned>(count);
   backlog_.erase(backlog_.begin(), backlog_.begin() + static_cast<std::ptrdiff_t>(count));
   return posted;
+}
+
+// siw's doorbell writes to its TCP socket on the calling thread, which gets SIGPIPE if the peer has gone.
+Result<> SendQueue::post() {
+  std::optional<rt::NoSigpipe> shield;
+  if (over_tcp_) shield.emplace();
+  ibv_send_wr* refused = nullptr;
+  const int error = ibv_post_send(qp_, &backlog_.front().request, &refused);
+  return check_post(error, refused, "ibv_post_send");
 }
 
 }  // namespace rtrs::transport

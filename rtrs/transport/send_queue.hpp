@@ -29,6 +29,7 @@ class SendQueue {
 
  private:
   Result<> flush();
+  Result<> post();
   void prepare(Work& work);
 
   rt::Mutex mutex_;
@@ -39,6 +40,7 @@ class SendQueue {
   unsigned unsignalled_ = 0;
   std::uintptr_t holder_ = 0;
   bool held_ = false;
+  bool over_tcp_ = false;
   std::size_t max_backlog_ = 0;
   std::vector<Work> backlog_;
 };

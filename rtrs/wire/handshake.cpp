@@ -10,18 +10,22 @@ namespace {
 constexpr std::size_t extensions_offset = 55;
 constexpr std::uint8_t sent_immediates_bit = 0x1;
 constexpr std::uint8_t sequences_bit = 0x2;
+constexpr std::uint8_t epochs_bit = 0x4;
 constexpr std::uint32_t new_rkey_flag = 0x2;
 constexpr std::size_t name_offset = 2;
 
 void store_extensions(MutableBytes out, Extensions extensions) {
   store(out, extensions_offset,
         static_cast<std::uint8_t>((extensions.sent_immediates ? sent_immediates_bit : 0) |
-                                  (extensions.sequences ? sequences_bit : 0)));
+                                  (extensions.sequences ? sequences_bit : 0) |
+                                  (extensions.epochs ? epochs_bit : 0)));
 }
 
 Extensions load_extensions(Bytes bytes) {
   const auto flags = load<std::uint8_t>(bytes, extensions_offset);
-  return {.sent_immediates = (flags & sent_immediates_bit) != 0, .sequences = (flags & sequences_bit) != 0};
+  return {.sent_immediates = (flags & sent_immediates_bit) != 0,
+          .sequences = (flags & sequences_bit) != 0,
+          .epochs = (flags & sequences_bit) != 0 && (flags & epochs_bit) != 0};
 }
 
 bool same_protocol(std::uint16_t magic, std::uint16_t version) {
@@ -88,7 +92,7 @@ std::optional<ConnectionResponse> decode_accept(Bytes bytes) {
                                     .new_rkey = (load<std::uint32_t>(bytes, 16) & new_rkey_flag) != 0,
                                     .extensions = load_extensions(bytes)};
   if (!same_protocol(response.magic, response.version) || response.queue_depth == 0) return std::nullopt;
-  if (response.max_header_size < max_request_header_size) return std::nullopt;
+  if (response.max_io_size == 0 || response.max_header_size < max_request_header_size) return std::nullopt;
   // Otherwise a chunk and an offset would not fit an immediate. This also bounds the client's memory.
   if (bits(response.queue_depth) + bits(response.chunk_size()) > payload_bits) return std::nullopt;
   return response;

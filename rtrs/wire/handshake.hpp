@@ -27,6 +27,7 @@ using ConnectionMessage = std::array<std::byte, connection_message_size>;
 struct Extensions {
   bool sent_immediates = false;  // For iWARP: each immediate travels at the start of a SEND.
   bool sequences = false;        // A sequence number follows each request header.
+  bool epochs = false;           // The top bits of that number are the path's epoch.
   bool operator==(const Extensions&) const = default;
 };
 

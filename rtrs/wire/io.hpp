@@ -69,6 +69,10 @@ struct RequestHeader {
   std::optional<std::uint64_t> sequence;  // With Extensions::sequences: grows with each use of the chunk.
   bool operator==(const RequestHeader&) const = default;
 };
+// With Extensions::epochs, the sequence number has only this many bits, and the epoch lies above them.
+inline constexpr unsigned sequence_bits = 48;
+inline constexpr std::uint64_t sequence_mask = (std::uint64_t{1} << sequence_bits) - 1;
+
 inline constexpr std::size_t max_request_header_size = 8 + descriptor_size + 8;
 // Returns the length. `out` has room for max_request_header_size.
 std::size_t encode(MutableBytes out, const RequestHeader& header);

@@ -1,6 +1,6 @@
 version: 1
 name: bad-requests
-description: A request whose numbers do not fit its chunk never reaches the application.
+description: A request whose numbers do not fit its chunk, or each other, never reaches the application.
 server: {queue_depth: 3}
 steps:
   - open
@@ -10,6 +10,8 @@ steps:
   - scripted_client: {twists: [{set: write.header_length, to: 73}], outcome: dropped}
   - scripted_client: {twists: [{set: read.descriptors, to: 2}], outcome: dropped}
   - scripted_client: {twists: [{set: read.descriptor_length, to: 8193}], outcome: dropped}
+  - scripted_client: {twists: [{set: read.descriptor_length, to: 63}], outcome: dropped}
+  - scripted_client: {twists: [{set: read.descriptor_length, to: 65}], outcome: dropped}
   - scripted_client: {twists: [{set: write.header_length, to: 72}], outcome: served}
   - io: 4
   - expect: {reconnects: 0}

@@ -93,7 +93,8 @@ Bounds::Bounds(const Scenario& scenario, Duration work) : slack(work) {
   close = disconnect_timeout + slack;
   request = (client.paths + 1) * (detection + close + 2 * application);
   server_rest = handshake + server_silence + 2 * (application + close);
-  recovery = server_rest + detection + 3 * (connect + close + client.reconnect_delay + relisten_interval);
+  const Duration pause = client.reconnect_delay + client.reconnect_delay / 4;  // With its jitter.
+  recovery = server_rest + detection + 3 * (connect + close + pause + relisten_interval);
 }
 
 Duration duration_bound(const Scenario& scenario) {

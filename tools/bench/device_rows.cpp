@@ -42,7 +42,7 @@ std::string rxe_address() {
 }
 
 std::string serve_arguments(const blk::TemporaryFolder& folder, std::uint16_t port, bool always_invalidate) {
-  return fmt::format("--dir {} --port {} --always-invalidate {}", folder.path(), port,
+  return fmt::format("--dir {} --listen 0.0.0.0 --port {} --always-invalidate {}", folder.path(), port,
                      always_invalidate ? "on" : "off");
 }
 

@@ -76,8 +76,11 @@ void LocalFile::write(std::span<const std::byte> bytes) {
 
 void LocalFile::finish() {
   truncate_once();
-  // Pipes and terminals cannot be synced.
-  if (::fdatasync(descriptor_) < 0 && errno != EINVAL && errno != EROFS) fail_to("write");
+  // Pipes and terminals cannot be synced, and say so with either. From a disk, EROFS means that it has
+  // failed.
+  const mode_t kind = kind_of(descriptor_);
+  const bool on_disk = kind == S_IFREG || kind == S_IFBLK;
+  if (::fdatasync(descriptor_) < 0 && errno != EINVAL && (errno != EROFS || on_disk)) fail_to("write");
 }
 
 void LocalFile::truncate_once() {

@@ -1,5 +1,3 @@
-#include <malloc.h>
-
 #include "sim/core/failure.hpp"
 #include "tools/rtrs-blk/commands.hpp"
 #include "tools/rtrs-blk/console.hpp"
@@ -10,7 +8,7 @@ namespace {
 
 void define_all(cli::Command& root) {
   root.example(
-      "rtrs-blk serve --dir /srv/disks\n"
+      "rtrs-blk serve --dir /srv/disks --listen 192.0.2.1\n"
       "rtrs-blk write --path 192.0.2.1 disk.img backup.img\n"
       "rtrs-blk read --path 192.0.2.1 disk.img copy.img");
   define_serve(root.subcommand("serve", "Export the files under a folder as block devices"));
@@ -23,7 +21,6 @@ void define_all(cli::Command& root) {
 }  // namespace verbstorm::blk
 
 int main(int argc, char** argv) {
-  ::mallopt(M_ARENA_MAX, 1);  // For librdmacm's list of devices: see "Limits" in docs/rtrs.md.
   using namespace verbstorm;
   try {
     return cli::run(

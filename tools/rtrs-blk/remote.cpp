@@ -38,6 +38,11 @@ rtrs::ClientOptions session_options(const RemoteSettings& settings) {
                                error.code == EPERM ? " (another client may have it open for writing)" : ""));
   }
   require_rdma_device();
+  if (what == "REJECTED" && (error.code == ENOMEM || error.code == ENOSPC)) {
+    throw RigBroke(fmt::format("the server on port {} has no room for another client: {}",
+                               settings.session.port, std::generic_category().message(error.code)));
+  }
+  if (what.starts_with("ibv_reg_mr")) throw RigBroke("cannot lock the session's memory: " + error.message());
   throw RigBroke(
       fmt::format("cannot reach the server on port {}: {}", settings.session.port, error.message()));
 }

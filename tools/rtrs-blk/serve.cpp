@@ -11,6 +11,7 @@
 #include "sim/core/units.hpp"
 #include "tools/rtrs-blk/commands.hpp"
 #include "tools/rtrs-blk/console.hpp"
+#include "tools/rtrs-blk/memory.hpp"
 #include "tools/rtrs-blk/options.hpp"
 #include "tools/rtrs-blk/stop.hpp"
 
@@ -24,6 +25,7 @@ constexpr std::uint64_t most_chunk_memory = std::uint64_t{1} << 28;
 struct ServeSettings {
   rtrs::ServerOptions transport;
   rtrs::rnbd::ExportOptions exports;
+  bool depth_given = false;
 };
 
 std::size_t parse_chunk_size(const std::string& text) {
@@ -44,6 +46,12 @@ void check(const ServeSettings& settings) {
   if (std::bit_ceil(settings.transport.queue_depth) * settings.transport.chunk_size > most_chunk_memory) {
     throw BadInput("--queue-depth, rounded up to a power of two, times --chunk-size must be at most 256MiB");
   }
+  if (settings.transport.listen.empty()) {
+    throw BadInput(
+        "--listen is required, since whoever can connect can use every file: write --listen 192.0.2.1 for "
+        "one "
+        "of this machine's addresses, or --listen 0.0.0.0 --listen :: for all");
+  }
 }
 
 void prepare_process() {
@@ -63,7 +71,7 @@ void prepare_process() {
 std::string describe_addresses(const std::vector<rtrs::Address>& addresses) {
   std::vector<std::string> names(addresses.size());
   std::ranges::transform(addresses, names.begin(), &rtrs::Address::to_string);
-  return names.empty() ? "every address" : fmt::format("{}", fmt::join(names, ", "));
+  return fmt::format("{}", fmt::join(names, ", "));
 }
 
 [[noreturn]] void fail_to_serve(const rtrs::Error& error, const std::string& place) {
@@ -78,6 +86,7 @@ std::string describe_addresses(const std::vector<rtrs::Address>& addresses) {
 int serve(ServeSettings& settings) {
   check(settings);
   prepare_process();
+  fit_into_memory(settings.transport, settings.depth_given);
   settings.exports.log = say;
   const std::string place =
       fmt::format("{} on port {} of {}", settings.exports.folder, settings.transport.port,
@@ -100,20 +109,26 @@ void define_serve(cli::Command command) {
   rtrs::ServerOptions& transport = settings.transport;
   command.example("truncate -s 1G disks/a.img\nrtrs-blk serve --dir disks --listen 192.0.2.1");
   command.option("--dir", "DIR", "The folder to export (required)", settings.exports.folder);
-  command.repeated_option("--listen", "ADDRESS",
-                          "Listen only here; may be repeated. Whoever can connect can use every file",
-                          [&](const std::string& text) { transport.listen.push_back(parse_address(text)); });
+  command.repeated_option(
+      "--listen", "ADDRESS",
+      "Where to listen (required; may be repeated). Whoever can connect can use every file",
+      [&](const std::string& text) { transport.listen.push_back(parse_address(text)); });
   add_port_option(command, transport.port);
   command.flag("--read-only", "Refuse to open any file for writing", settings.exports.read_only);
   command.option("--always-invalidate", "on|off",
                  "Revoke a client's access to each request while it is served (default on)",
                  [&](const std::string& text) { transport.always_invalidate = parse_switch(text); });
-  command.option("--queue-depth", "N", "Requests in flight in each session (default 512)",
+  command.option("--queue-depth", "N",
+                 "Requests in flight in each session (default 512, or what fits in memory)",
                  [&](const std::string& text) {
                    transport.queue_depth = static_cast<std::size_t>(parse_integer(text, 1, UINT16_MAX));
+                   settings.depth_given = true;
                  });
   command.option("--chunk-size", "SIZE", "The largest request, plus 4KiB for headers (default 128KiB)",
                  [&](const std::string& text) { transport.chunk_size = parse_chunk_size(text); });
+  command.option("--max-memory", "SIZE",
+                 "For all paths' chunks; beyond it, clients are refused (default: a quarter of the memory)",
+                 [&](const std::string& text) { transport.max_memory = parse_size(text); });
   add_heartbeat_option(command, transport.heartbeat_interval);
   command.action([&settings] { return serve(settings); });
 }

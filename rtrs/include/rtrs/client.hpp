@@ -47,7 +47,7 @@ struct ClientOptions {
   Duration disconnect_timeout = std::chrono::seconds(1);  // For the server to confirm an orderly close.
   Duration heartbeat_interval = std::chrono::seconds(5);
   unsigned heartbeat_misses = 5;  // A silent path fails after this many intervals and one or two more.
-  // An attempt to reconnect starts after the delay, up to 7 ms of jitter, and the back-off.
+  // An attempt to reconnect starts after the delay and the back-off, and at random up to a quarter later.
   Duration reconnect_delay = std::chrono::seconds(1);
   Duration reconnect_backoff = std::chrono::seconds(1);
   int max_reconnect_attempts = -1;  // In a row; -1 for no limit.
@@ -55,7 +55,7 @@ struct ClientOptions {
   std::function<void(LinkEvent)> on_link;
 };
 
-// The sizes are the smallest that any path has reported.
+// The sizes are the smallest that any path has connected with.
 struct SessionLimits {
   std::size_t queue_depth = 0;  // The number of permits.
   std::size_t max_io_size = 0;
@@ -141,7 +141,8 @@ using WriteSegment = BasicSegment<const std::byte>;
 using ReadSegment = BasicSegment<std::byte>;
 
 // Gets 0, the server's errno, or ECONNABORTED when no path was left to carry the request. After
-// ECONNABORTED the request may or may not have run.
+// ECONNABORTED the request may or may not have run. With this library's server it does not run after a
+// request that is submitted later.
 using Completion = std::function<void(int error)>;
 
 // One session with a server. Any thread may call any function.

@@ -68,14 +68,15 @@ class Client {
 struct ExportOptions {
   std::string folder;  // The regular files under it are the devices.
   bool read_only = false;
-  // A line for each session, open, close and loss of data. It is called from several threads at once.
+  // A line for each session, refusal, open, close, disk error and loss of data. Several threads call it at
+  // once.
   std::function<void(const std::string&)> log;
 };
 
 // There is no authentication: whoever can reach the listening address can use every exported file.
 class Server {
  public:
-  // The callbacks in `transport` are replaced.
+  // The callbacks and order_sessions in `transport` are replaced.
   static Result<std::unique_ptr<Server>> open(ServerOptions transport, ExportOptions exports);
   Server(const Server&) = delete;
   Server& operator=(const Server&) = delete;

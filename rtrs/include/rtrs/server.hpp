@@ -53,8 +53,11 @@ class Request {
   server::Operation* operation_ = nullptr;
 };
 
+// A quarter of the machine's memory, or of what this process's cgroup allows if that is less.
+std::size_t default_max_memory();
+
 struct ServerOptions {
-  std::vector<Address> listen;  // If empty: every IP address, and every InfiniBand one.
+  std::vector<Address> listen;  // At least one. "ip:0.0.0.0", "ip:::" and "gid:::" are every one of a kind.
   std::uint16_t port = default_port;
 
   std::size_t queue_depth = 512;
@@ -67,9 +70,12 @@ struct ServerOptions {
   Duration name_timeout = std::chrono::seconds(1);  // For a session to give up a name that another wants.
   Duration relisten_interval = std::chrono::seconds(1);  // After the device of a listening address has gone.
 
-  std::size_t max_sessions = 256;                  // Beyond these two a connection is refused with ENOSPC,
-  std::size_t max_connections = 8192;              // over all sessions,
-  std::size_t max_memory = std::size_t{16} << 30;  // and beyond this with ENOMEM. A path takes depth x chunk.
+  // Beyond these two, over all sessions, a connection is refused with ENOSPC.
+  std::size_t max_sessions = 256;
+  std::size_t max_connections = 8192;
+  // For chunks, of which a path takes queue_depth x chunk_size. The connections' queues may take half as much
+  // again. Beyond either, a connection is refused with ENOMEM.
+  std::size_t max_memory = default_max_memory();
 
   // Callbacks run on the library's threads, several at once, and must not close the server.
   // A session's first path is up. Return 0, or an errno to refuse it.
@@ -78,6 +84,12 @@ struct ServerOptions {
   std::function<void(ServerSession&)> on_disconnect;
   // The path receives nothing while this runs, so hand slow work to another thread.
   std::function<void(Request)> on_request;
+  // A connection was rejected, or a path ended before its handshake was over.
+  std::function<void(const PathAddress&, Error)> on_refusal;
+
+  // A new session's requests wait for the unanswered writes of clients that have gone, since it may be one of
+  // those clients. Turn this off only if the application keeps that order itself, as RNBD does for each file.
+  bool order_sessions = true;
 };
 
 struct ServerPathInfo {

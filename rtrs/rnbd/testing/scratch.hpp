@@ -58,6 +58,12 @@ class Scratch {
   void fail_next_sync() const { put("../fail", ""); }
   [[nodiscard]] std::size_t syncs() const { return get("../calls").size(); }
 
+  void stall_next_write() const { put("../stall", ""); }
+  [[nodiscard]] bool a_write_is_stalled() const {
+    return eventually([this] { return std::filesystem::exists(root_ / "stalled"); });
+  }
+  void release_write() const { std::filesystem::remove(root_ / "stalled"); }
+
  private:
   std::filesystem::path root_;
 };

@@ -98,7 +98,10 @@ int DiskApplication::run(const rtrs::Request& request) {
   if (!referee_.requests.running(order, data.size(), write)) return EINVAL;
   const int error = behaviour_.fail_requests;
   if (write) referee_.data.arrived(order, data);
-  if (error == 0 && write) contents_[order.offset] = order.id;
+  if (error == 0 && write) {
+    contents_[order.offset] = order.id;
+    referee_.data.stored(order);
+  }
   if (error == 0 && !write) fill_pattern(data, order.offset, contents_[order.offset]);
   referee_.requests.answered(order.id, error);
   return error;

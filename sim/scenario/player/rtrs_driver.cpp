@@ -253,6 +253,7 @@ rtrs::ServerOptions server_options(const ServerSettings& settings, const Address
       .heartbeat_misses = static_cast<unsigned>(settings.heartbeat_misses),
       .half_open_timeout = settings.handshake_timeout,
       .relisten_interval = relisten_interval,
+      .max_memory = std::size_t{16} << 30,  // A run must not depend on the machine.
   };
   for (const rtrs::PathAddress& address : addresses) options.listen.push_back(address.destination);
   return options;

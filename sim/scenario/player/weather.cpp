@@ -15,12 +15,6 @@ Weather::Weather(const Scenario& scenario, Stage& stage, Endpoints& endpoints)
       referee_(*stage.referee),
       endpoints_(endpoints) {}
 
-PathSet Weather::sharing(int link) const {
-  PathSet paths = 0;
-  for (int path = link; path < shape_.paths; path += shape_.links) paths |= only(path);
-  return paths;
-}
-
 bool Weather::troubled(int link) {
   for (int path = link; path < shape_.paths; path += shape_.links) {
     if (end(path, Side::client) != End{} || end(path, Side::server) != End{}) return true;
@@ -31,13 +25,14 @@ bool Weather::troubled(int link) {
 void Weather::change(const NetworkChange& change, int path) {
   const rtrs::rt::Lock lock(mutex_);
   const int link = path % shape_.links;
-  if (!causes_[link]) causes_[link].emplace(referee_, sharing(link));
+  const PathSet struck = sharing_link(shape_, link);
+  if (!causes_[link]) causes_[link].emplace(referee_, struck);
   {
     const std::lock_guard guard(referee_);
     referee_.excuses.disturbed = true;
-    referee_.excuses.lost_requests |= change.verb == NetworkChange::Verb::loss;
+    if (change.verb == NetworkChange::Verb::loss) referee_.excuses.lost_requests |= struck;
     if (change.verb == NetworkChange::Verb::remove_device)
-      referee_.excuses.may_give_up |= change.side == Side::server ? 0 : sharing(link);
+      referee_.excuses.may_give_up |= change.side == Side::server ? 0 : struck;
   }
   apply(change, {path, change.side == Side::server ? Side::server : Side::client});
   if (!troubled(link)) causes_[link].reset();

@@ -25,7 +25,6 @@ class Weather {
   void apply(const NetworkChange& change, PathEnd at);
   void set_loss(PathEnd at, int percent);
   void return_device(PathEnd at);
-  [[nodiscard]] PathSet sharing(int link) const;
   bool troubled(int link);
 
   const NetworkShape shape_;

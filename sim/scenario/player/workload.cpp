@@ -153,14 +153,23 @@ class Workload::Job {
     return {since, referee_.requests.path_failures()};
   }
 
+  // The paths that have requests in flight, or all if none admits to any.
+  PathSet busy_paths() {
+    PathSet busy = 0;
+    for (const PathView& path : session_->paths()) busy |= path.inflight > 0 ? only(path.number) : 0;
+    return busy != 0 ? busy : every_path;
+  }
+
   // RTRS gives a request no timeout. One that a fault has swallowed, or that is tossed between paths that
   // keep failing, stays until its paths go.
   void check_progress(Watch& watch) {
     const Moment now = referee_.now();
     std::unique_lock guard(referee_);
-    const bool excused = referee_.excuses.scripted || referee_.excuses.lost_requests ||
-                         referee_.requests.path_failures() - watch.path_failures > 4 * max_paths;
+    const PathSet swallowing = referee_.excuses.lost_requests;
+    bool excused =
+        referee_.excuses.scripted || referee_.requests.path_failures() - watch.path_failures > 4 * max_paths;
     guard.unlock();
+    excused = excused || (swallowing != 0 && (swallowing & busy_paths()) != 0);
     const Duration waited = excused ? now.undelayed - watch.since.undelayed : now.net - watch.since.net;
     if (waited < (excused && hurried() ? 2 * look_interval() : referee_.bounds().request)) return;
     if (!excused)

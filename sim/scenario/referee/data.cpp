@@ -63,13 +63,25 @@ void DataCheck::arrived(const Order& write, std::span<const std::byte> data) {
           fmt::format("write {} reached the server with other data than the client sent", write.id));
 }
 
+void DataCheck::stored(const Order& write) {
+  Block& block = blocks_.at(write.offset);
+  block.stored = write.id;
+  if (write.id < block.content) report_undone(write.id, block.content);
+}
+
 void DataCheck::written(const Order& write, bool surely) {
   Block& block = blocks_.at(write.offset);
-  if (surely) {
-    block.content = write.id;
-  } else {
-    block.possible.push_back(write.id);
-  }
+  if (!surely) return block.possible.push_back(write.id);
+  block.content = write.id;
+  // The older one came between the newer one's turn on the disk and its acknowledgement.
+  if (block.stored != 0 && block.stored < write.id) report_undone(block.stored, write.id);
+  if (keeps_order_) block.possible.clear();
+}
+
+void DataCheck::report_undone(std::uint64_t older, std::uint64_t newer) {
+  report_(
+      "wrong-data",
+      fmt::format("write {} took effect on top of the newer write {}, which was acknowledged", older, newer));
 }
 
 void DataCheck::read(const Order& read, std::span<const std::byte> data) {

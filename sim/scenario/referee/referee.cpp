@@ -16,13 +16,40 @@ bool may_block(Op op) {
   return op == Op::rdma_connect || op == Op::rdma_disconnect || op == Op::rdma_destroy_id;
 }
 
-// Whether it may touch other paths than the one it struck, or go on doing harm.
-bool strikes_device(const faults::Action& action) {
+// How far a fault reaches.
+enum class Harm : std::uint8_t {
+  none,
+  path,     // The stack is told, and may give the connection up.
+  qp,       // A QP goes into error, perhaps with nothing to show for it.
+  device,   // So does every QP on the device.
+  removal,  // And the client leaves those paths closed.
+};
+
+Harm harm_of(ibv_event_type event) {
+  switch (event) {
+    case IBV_EVENT_QP_FATAL:
+    case IBV_EVENT_QP_REQ_ERR:
+    case IBV_EVENT_QP_ACCESS_ERR:
+    case IBV_EVENT_QP_LAST_WQE_REACHED:
+    case IBV_EVENT_CQ_ERR:
+    case IBV_EVENT_SRQ_ERR:
+      return Harm::qp;
+    case IBV_EVENT_DEVICE_FATAL:
+      return Harm::device;
+    default:
+      return Harm::none;  // The rest are only news.
+  }
+}
+
+Harm harm_of(const faults::Action& action) {
+  if (faults::only_delays(action)) return Harm::none;
+  if (const auto* async = std::get_if<faults::RaiseAsync>(&action)) return harm_of(async->event);
+  if (std::holds_alternative<faults::RaiseQpError>(action)) return Harm::qp;
   const auto* become = std::get_if<faults::BecomeEvent>(&action);
   const auto* raise = std::get_if<faults::RaiseEvent>(&action);
-  return std::holds_alternative<faults::RaiseAsync>(action) ||
-         (become != nullptr && become->event == RDMA_CM_EVENT_DEVICE_REMOVAL) ||
-         (raise != nullptr && raise->event == RDMA_CM_EVENT_DEVICE_REMOVAL);
+  const bool removes = (become != nullptr && become->event == RDMA_CM_EVENT_DEVICE_REMOVAL) ||
+                       (raise != nullptr && raise->event == RDMA_CM_EVENT_DEVICE_REMOVAL);
+  return removes ? Harm::removal : Harm::path;
 }
 
 }  // namespace
@@ -36,12 +63,13 @@ Referee::Referee(const Scenario& scenario, Stage& stage)
         stage.recorder.report({.kind = std::string(kind), .message = std::move(message)});
       }),
       requests(report_),
-      data(report_, !uses_kernel(scenario)),
+      data(report_, !uses_kernel(scenario), scenario.server.implementation == Implementation::user),
       links(report_),
       setup(report_),
       stage_(stage),
       environment_(stage.environment),
       bounds_(scenario, simulated() ? simulated_slack : real_slack),
+      shape_(network_shape(scenario)),
       connect_time_(report_, simulated() ? bounds_.slack
                                          : std::max<Duration>(scenario.client.connect_timeout * 9 / 10, 3s)),
       failover_time_(report_, simulated() ? bounds_.slack : 3s),
@@ -198,15 +226,13 @@ void Referee::delivered(faults::Point point, Label label, bool ok) {
 
 void Referee::fired(const faults::Fault& fault, Label label) {
   excuses.disturbed = true;
-  if (faults::only_delays(fault.action)) return;
-  momentary_cause(only(label.path));
+  const Harm harm = harm_of(fault.action);
+  if (harm == Harm::none) return;
+  const PathSet struck = harm >= Harm::device ? sharing_link(shape_, label.path) : only(label.path);
+  momentary_cause(struck);
   excuses.lost_removal |= fault.at == device_removal;
-  excuses.lost_requests |= std::holds_alternative<faults::RaiseQpError>(fault.action);
-  if (strikes_device(fault.action)) {
-    disconnects_.begin_cause(every_path);
-    excuses.may_give_up = every_path;
-    excuses.lost_requests = true;
-  }
+  if (harm >= Harm::qp) excuses.lost_requests |= struck;
+  if (harm == Harm::removal && label.side != Side::server) excuses.may_give_up |= struck;
 }
 
 }  // namespace verbstorm::scenario

@@ -61,7 +61,7 @@ class Referee final : public interpose::Watcher {
   struct Excuses {
     bool scripted = false;        // The session may have talked to a scripted server.
     bool server_changed = false;  // It may be unable to use the present one.
-    bool lost_requests = false;   // A request can vanish on a path that stays up.
+    PathSet lost_requests = 0;    // A request can vanish on these while they stay up.
     bool lost_removal = false;    // A DEVICE_REMOVAL never arrived.
     bool disturbed = false;       // There has been a fault or a change to the network.
     PathSet may_give_up = 0;      // These need not reconnect by themselves.
@@ -90,6 +90,7 @@ class Referee final : public interpose::Watcher {
   Stage& stage_;
   Environment& environment_;
   const Bounds bounds_;
+  const NetworkShape shape_;
   ConnectTimeCheck connect_time_;
   FailoverTimeCheck failover_time_;
   HeartbeatCheck heartbeat_;

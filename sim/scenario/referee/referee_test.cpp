@@ -106,7 +106,7 @@ TEST_F(RtrsCheck, TheClientHearsWhatTheServerAnswered) {
   EXPECT_EQ(found(), "");
 }
 
-TEST_F(RtrsCheck, AReadFindsTheLastWriteOrOneThatFailed) {
+TEST_F(RtrsCheck, AReadFindsTheLastWriteOrALaterOneThatFailed) {
   DataCheck data(report, true);
   const std::uint64_t offset = data.take_block(21);
   EXPECT_NE(data.take_block(21), offset);
@@ -120,11 +120,31 @@ TEST_F(RtrsCheck, AReadFindsTheLastWriteOrOneThatFailed) {
   data.written({1, offset}, true);
   data.written({2, offset}, false);
   data.written({3, offset}, true);
+  data.written({4, offset}, false);
   EXPECT_EQ(read_gives(1), "wrong-data");
-  EXPECT_EQ(read_gives(2), "");
+  EXPECT_EQ(read_gives(2), "wrong-data");
+  EXPECT_EQ(read_gives(4), "");
   EXPECT_EQ(read_gives(3), "");
   bytes.back() ^= std::byte{1};
   data.arrived({3, offset}, bytes);
+  EXPECT_EQ(found(), "wrong-data");
+}
+
+TEST_F(RtrsCheck, AnOlderWriteNeverLandsOnAnAcknowledgedOne) {
+  DataCheck data(report, true);
+  const std::uint64_t offset = data.take_block(8);
+  data.written({1, offset}, false);
+  data.written({2, offset}, false);
+  for (const std::uint64_t id : {2U, 1U, 3U}) data.stored({id, offset});
+  data.written({3, offset}, true);
+  EXPECT_EQ(found(), "");
+  data.stored({1, offset});
+  EXPECT_EQ(found(), "wrong-data");
+
+  data.written({4, offset}, false);
+  for (const std::uint64_t id : {5U, 4U}) data.stored({id, offset});
+  EXPECT_EQ(found(), "");
+  data.written({5, offset}, true);
   EXPECT_EQ(found(), "wrong-data");
 }
 

@@ -14,6 +14,14 @@ constexpr PathSet only(int path) {
   return path < 0 || path >= max_paths ? every_path : 1U << path;
 }
 
+// The paths that use the same link and devices as this one.
+constexpr PathSet sharing_link(const NetworkShape& shape, int path) {
+  if (path < 0) return every_path;
+  PathSet paths = 0;
+  for (int each = path % shape.links; each < shape.paths; each += shape.links) paths |= only(each);
+  return paths;
+}
+
 // The heartbeat kills a path only after as much silence as it is set to allow.
 class HeartbeatCheck {
  public:

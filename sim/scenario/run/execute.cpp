@@ -129,7 +129,6 @@ void watch_for_hang(scenario::Stage& stage, ThreadRuntime& runtime, Duration lim
 }
 
 Summary run_on_devices(const Scenario& scenario, const Options& options, Witness& witness, bool tracing) {
-  ::mallopt(M_ARENA_MAX, 1);  // For librdmacm's list of devices: see "Limits" in docs/rtrs.md.
   const NetworkShape shape = network_shape(scenario);
   const std::unique_ptr<Network> network = host::make_network(options.backend, shape);
   witness.on_device(device_names(*network, shape));

@@ -29,6 +29,8 @@ class FiberRuntime final : public BenchRuntime {
   void raise_wakeup(int descriptor) override;
   void clear_wakeup(int descriptor) override;
   void close_wakeup(int descriptor) override;
+  // The simulator has no sockets.
+  rtrs::rt::Sigpipe hold_sigpipe() override { return rtrs::rt::Sigpipe::leave_alone; }
   void set_label(rtrs::rt::Label label) override;
 
  private:

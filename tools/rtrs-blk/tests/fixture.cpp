@@ -7,6 +7,7 @@
 #include <cstring>
 #include <random>
 
+#include "sim/core/files.hpp"
 #include "sim/scenario/kernel_rnbd/mapping.hpp"
 
 namespace verbstorm::blk {
@@ -53,7 +54,15 @@ std::unique_ptr<rtrs::rnbd::Client> GuestTest::connect(const std::string& device
 }
 
 void GuestTest::serve(const std::string& arguments, const std::string& environment) {
-  server.emplace(fmt::format("--dir {} --queue-depth 32 {}", folder.path(), arguments), environment);
+  const char* listen = arguments.find("--listen") == std::string::npos ? "--listen 0.0.0.0" : "";
+  server.emplace(fmt::format("--dir {} --queue-depth 32 {} {}", folder.path(), listen, arguments),
+                 environment);
+}
+
+std::string GuestTest::gated() const {
+  const std::filesystem::path gate = own_program().parent_path() / "librnbd_sync_gate.so";
+  return fmt::format("SYNC_GATE={} LD_PRELOAD='{}' ASAN_OPTIONS=verify_asan_link_order=0", folder.path(),
+                     gate.string());
 }
 
 std::string GuestTest::tool(const std::string& subcommand, const std::string& arguments) const {
@@ -144,12 +153,17 @@ std::string Load::contents(const Extent& extent, std::uint64_t version) {
 int Load::verify(const Extent& extent) {
   std::string data(extent.size, '?');
   const int error = read_into(client_, extent.offset, data);
-  // A write that failed may have happened all the same.
-  if (error == 0 && data != contents(extent, extent.acknowledged) &&
-      data != contents(extent, extent.attempted)) {
-    ADD_FAILURE() << "the extent at " << extent.offset << " is not version " << extent.acknowledged;
+  if (error != 0) return error;
+  // A write that failed may have happened all the same, or only in part if the server was killed.
+  const std::string acknowledged = contents(extent, extent.acknowledged);
+  const std::string attempted = contents(extent, extent.attempted);
+  for (std::size_t at = 0; at < data.size(); at += 512) {
+    if (data.compare(at, 512, acknowledged, at, 512) == 0 || data.compare(at, 512, attempted, at, 512) == 0)
+      continue;
+    ADD_FAILURE() << "the sector at " << extent.offset + at << " is not version " << extent.acknowledged;
+    break;
   }
-  return error;
+  return 0;
 }
 
 void Load::work(std::size_t lane) {

@@ -37,6 +37,8 @@ class GuestTest : public ::testing::Test {
 
   // Exports the folder. The server must later stop cleanly, which under a sanitizer means with no report.
   void serve(const std::string& arguments = "", const std::string& environment = "");
+  // The environment in which files in the folder steer a program's disk: see rtrs/rnbd/testing/sync_gate.cpp.
+  [[nodiscard]] std::string gated() const;
   // In the folder, over every path.
   [[nodiscard]] std::string tool(const std::string& subcommand, const std::string& arguments) const;
 

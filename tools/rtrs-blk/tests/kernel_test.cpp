@@ -109,6 +109,41 @@ TEST_P(KernelClient, IsRefusedWhatIsNotExportedAndReopensAfterARestart) {
       fmt::format("dd if={} bs=64k count=1 iflag=direct | cmp - {}", mapping->device(), folder / "payload"));
 }
 
+// The server does not hear that the old path has gone.
+TEST_P(KernelClient, AnAbortedWriteDoesNotUndoOneOnTheNextPath) {
+  make_network("rxe", 2);
+  serve(on_or_off(GetParam()), gated());
+  const auto mapping = Mapping::map({.session = "stale", .paths = {path(0)}, .device = "disk"}).value();
+  const auto write = [&](const std::string& letter) {
+    write_file(folder / letter, std::string(4096, letter[0]));
+    return fmt::format("dd if={} of={} bs=4k oflag=direct", folder / letter, mapping->device());
+  };
+  // A flush keeps the lowest permit from the older write, since a request with the same one would wait for
+  // it.
+  write_file(folder / "hold", "");
+  Process flush("sync " + mapping->device());
+  ASSERT_TRUE(host::wait_until(patience, [&] { return std::filesystem::exists(folder / "held"); }));
+  write_file(folder / "stall", "");
+  Process older(write("A"));
+  ASSERT_TRUE(host::wait_until(patience, [&] { return std::filesystem::exists(folder / "stalled"); }));
+  std::filesystem::remove(folder / "hold");
+  EXPECT_EQ(flush.wait(), 0);
+
+  network->set_loss({0, Side::client}, 100);
+  Process removal(fmt::format("echo 1 > '{}'", (path_folder(*mapping, 0) / "remove_path").string()));
+  EXPECT_NE(older.wait(), 0);
+  EXPECT_EQ(kernel_rnbd::write_attribute(mapping->session_folder() / "add_path", path(1)), 0);
+  Process newer(fmt::format("until {}; do sleep 0.1; done", write("B")));
+  host::wait_until(2s, [&] { return !newer.running(); });
+  std::filesystem::remove(folder / "stalled");
+  EXPECT_EQ(newer.wait(), 0);
+  network->set_loss({0, Side::client}, 0);
+  removal.wait();
+  EXPECT_EQ(server->stop(SIGTERM), 0);
+  server.reset();
+  EXPECT_EQ(read_file(disk).front(), 'B');
+}
+
 INSTANTIATE_TEST_SUITE_P(Rxe, KernelClient, ::testing::Bool(), name_mode);
 
 class KernelServer : public GuestTest, public ::testing::WithParamInterface<bool> {

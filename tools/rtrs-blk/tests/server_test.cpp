@@ -49,14 +49,11 @@ INSTANTIATE_TEST_SUITE_P(Devices, OwnPair,
                                               pairing.param.always_invalidate ? "on" : "off");
                          });
 
-// The server's fdatasync is steered by files in the folder; rtrs/rnbd/testing/sync_gate.cpp says how.
 class Durability : public GuestTest {
  protected:
   void serve_gated(const std::string& arguments = "") {
     make_network("rxe", 1);
-    const fs::path gate = own_program().parent_path() / "librnbd_sync_gate.so";
-    serve(arguments, fmt::format("SYNC_GATE={} LD_PRELOAD='{}' ASAN_OPTIONS=verify_asan_link_order=0",
-                                 folder.path(), gate.string()));
+    serve(arguments, gated());
   }
   std::future<int> start_fua(rtrs::rnbd::Client& client) {
     return start(client.session(), [&](auto& permit, auto done) {

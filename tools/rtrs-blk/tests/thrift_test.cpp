@@ -50,7 +50,10 @@ class Thrift : public GuestTest, public ::testing::WithParamInterface<bool> {
  protected:
   void SetUp() override {
     make_network("rxe", 1);
-    local = rtrs::rnbd::Server::open({.queue_depth = 8, .always_invalidate = GetParam()}, {folder.path()})
+    local = rtrs::rnbd::Server::open({.listen = {*rtrs::Address::parse("ip:0.0.0.0")},
+                                      .queue_depth = 8,
+                                      .always_invalidate = GetParam()},
+                                     {folder.path()})
                 .value();
     rtrs::ClientOptions options = client_options();
     options.heartbeat_interval = 5s;

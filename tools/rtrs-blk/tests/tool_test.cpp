@@ -59,6 +59,8 @@ TEST_F(Tool, RefusalsSayWhyAndLoseNothing) {
   EXPECT_EQ(read_file(folder / "small"), std::string(1024, '\0'));
   expect_refusal("echo hello | " + tool("write", "--offset 1021 small"), 2, "only its first 3 bytes");
   expect_refusal(tool("read", "small /dev/full"), 3, "No space left");
+  write_file(folder / "erofs", "");
+  expect_refusal(gated() + " " + tool("read", "small out"), 3, "cannot write out: Read-only file system");
   expect_refusal("rtrs-blk read disk --path " + network->address({0, Side::client}), 3, "cannot reach");
 }
 

@@ -18,6 +18,8 @@ TEST(RtrsBlkUsage, BadInputIsRefusedBeforeAnythingConnects) {
   const std::pair<std::string, std::string> cases[] = {
       {"", "subcommand"},
       {"serve", "--dir is required"},
+      {"serve --dir .", "--listen 0.0.0.0"},
+      {"serve --dir . --listen 127.0.0.1 --max-memory 100k", "--max-memory is 100"},
       {"serve --dir /dev/null", "not a folder"},
       {"serve --dir . --port 70000", "--port"},
       {"serve --dir . --always-invalidate maybe", "--always-invalidate"},
