@@ -3,9 +3,10 @@
 # verbstorm_guest_test(NAME name [LABELS label...] [TIMEOUT seconds] [ENVIRONMENT NAME=value...]
 #                      COMMAND program-or-target argument...)
 #
-# A ctest test, labelled "guest" as well, whose command runs in the guest. The tests of one ctest run share a
-# boot, and take turns. Each starts in <build>/guest-tests, which is the one host folder that it can write
-# to, and has a /tmp of its own. Exit status 77 is a skip, as is the lack of a guest unless CI=true.
+# A ctest test, labelled "guest" as well, whose command runs in the guest. The tests of one ctest run reuse
+# guests, and those that `ctest -j` runs at once each have their own. Each starts in <build>/guest-tests, which is
+# the one host folder that it can write to, and has a /tmp of its own.
+# Exit status 77 is a skip, as is the lack of a guest unless CI=true.
 function(verbstorm_guest_test)
   cmake_parse_arguments(PARSE_ARGV 0 arg "" "NAME;TIMEOUT" "LABELS;ENVIRONMENT;COMMAND")
   if(DEFINED BUILD_TESTING AND NOT BUILD_TESTING)
@@ -26,5 +27,5 @@ function(verbstorm_guest_test)
   file(MAKE_DIRECTORY ${folder})
   add_test(NAME ${arg_NAME} COMMAND verbstorm::guest-test ${arg_COMMAND} WORKING_DIRECTORY ${folder})
   set_tests_properties(${arg_NAME} PROPERTIES LABELS "${arg_LABELS}" TIMEOUT ${arg_TIMEOUT}
-                       ENVIRONMENT "${arg_ENVIRONMENT}" SKIP_RETURN_CODE 77 RESOURCE_LOCK verbstorm-guest)
+                       ENVIRONMENT "${arg_ENVIRONMENT}" SKIP_RETURN_CODE 77)
 endfunction()

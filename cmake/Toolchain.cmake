@@ -12,7 +12,7 @@ endif()
 
 set(VERBSTORM_SANITIZER "" CACHE STRING "asan (with UBSan), tsan, or empty")
 option(VERBSTORM_SANITIZE_ALL "Instrument the whole bench, not only what judges the stack" OFF)
-option(VERBSTORM_WERROR "Treat warnings as errors" ON)
+option(VERBSTORM_WERROR "Treat warnings as errors, as the project's own CI does" OFF)
 
 # Most of a file's cost is the templates that its neighbours instantiate too, so a target's files are compiled a
 # few at a time. Their private names must therefore differ.

@@ -1,6 +1,7 @@
 #include "fuzz/reach.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 

@@ -1,6 +1,8 @@
 verbstorm_library(verbstorm_host LINK verbstorm_core PkgConfig::nl ${CMAKE_DL_LIBS})
 
-configure_file(share/guest-setup ${PROJECT_BINARY_DIR}/share/verbstorm/guest-setup COPYONLY)
+foreach(script guest-setup private-apt)
+  configure_file(share/${script} ${PROJECT_BINARY_DIR}/share/verbstorm/${script} COPYONLY)
+endforeach()
 
 # A program that only the bench starts.
 function(verbstorm_private_program target)

@@ -60,6 +60,7 @@ std::filesystem::path prepare_image(const std::filesystem::path& kernel) {
 
 std::optional<std::filesystem::path> find_image() {
   const auto [status, printed] = run_setup({"--find"});
+  if (static_cast<ExitStatus>(status) == ExitStatus::rig_broke) throw RigBroke(printed);
   if (status != 0) return std::nullopt;
   return printed;
 }

@@ -7,11 +7,11 @@
 // What the guest boots from: a folder of the cache that share/verbstorm/guest-setup has prepared.
 namespace verbstorm::host {
 
-// Prepares it first if need be. `kernel` is the user's own, or empty. Throws BadInput for a folder that
-// holds no usable kernel, and CannotRun if this machine lacks something.
+// Prepares it first if it is missing or damaged. `kernel` is the user's own, or empty. Throws BadInput for a
+// folder that holds no usable kernel, and CannotRun if this machine lacks something.
 std::filesystem::path prepare_image(const std::filesystem::path& kernel);
 
-// Debian's, if it has been prepared.
+// Debian's, if it has been prepared. Throws RigBroke if it has been damaged since.
 std::optional<std::filesystem::path> find_image();
 
 // Throws CannotRun if this machine could not prepare Debian's.

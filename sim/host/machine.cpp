@@ -101,17 +101,17 @@ void Machine::boot_emulated(QemuSettings settings) {
   const SavedBoot saved(settings);
   const char* cold = std::getenv("VERBSTORM_COLD_BOOT");
   const bool use_saved = cold == nullptr || *cold == '\0' || std::string_view(cold) == "0";
-  if (const Descriptor state = use_saved ? saved.open() : Descriptor()) {
-    try {
+  try {
+    if (const Descriptor state = use_saved ? saved.open() : Descriptor()) {
       QemuSettings restoring = settings;
       restoring.restoring = true;
       Monitor(start(restoring)).restore(state.get());
       wait_for_boot(boot_limit);
       return;
-    } catch (const RigBroke& failure) {
-      fmt::print(stderr, "verbstorm: booting afresh, since the saved boot failed: {}\n", failure.what());
-      saved.discard();
     }
+  } catch (const RigBroke& failure) {
+    fmt::print(stderr, "verbstorm: booting afresh, since the saved boot failed: {}\n", failure.what());
+    saved.discard();
   }
   Descriptor socket = start(settings);
   wait_for_boot(boot_limit);

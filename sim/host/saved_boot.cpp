@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 #include <fmt/format.h>
+#include <fmt/ranges.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -28,6 +30,39 @@ std::size_t fingerprint(const QemuSettings& settings) {
                                               read_file(agent_program())));
 }
 
+// QEMU restores a damaged page without a word, so a saved boot ends with a checksum, which QEMU never reads.
+using Checksum = std::size_t;
+
+off_t size_of(int file) {
+  struct stat status{};
+  checked(::fstat(file, &status), "examine a saved boot");
+  return status.st_size;
+}
+
+Checksum checksum_of(int file, off_t length) {
+  const auto size = static_cast<std::size_t>(length);
+  void* bytes = ::mmap(nullptr, size, PROT_READ, MAP_PRIVATE | MAP_POPULATE, file, 0);
+  if (bytes == MAP_FAILED) fail_to("read a saved boot");
+  const Checksum sum = std::hash<std::string_view>{}({static_cast<const char*>(bytes), size});
+  ::munmap(bytes, size);
+  return sum;
+}
+
+void append_checksum(int file) {
+  const off_t end = size_of(file);
+  const Checksum sum = checksum_of(file, end);
+  if (::pwrite(file, &sum, sizeof sum, end) != sizeof sum) fail_to("write a saved boot");
+}
+
+void require_checksum(int file) {
+  Checksum stored = 0;
+  const off_t end = size_of(file) - off_t{sizeof stored};
+  if (end <= 0 || ::pread(file, &stored, sizeof stored, end) != sizeof stored ||
+      stored != checksum_of(file, end)) {
+    throw RigBroke("it is damaged");
+  }
+}
+
 void remove_least_used(const fs::path& folder) {
   std::error_code ignored;
   std::vector<std::pair<fs::file_time_type, fs::path>> saved;
@@ -46,7 +81,9 @@ SavedBoot::SavedBoot(const QemuSettings& settings)
 
 Descriptor SavedBoot::open() const {
   Descriptor file(::open(file_.c_str(), O_RDONLY | O_CLOEXEC));
-  if (file) ::futimens(file.get(), nullptr);
+  if (!file) return file;
+  require_checksum(file.get());
+  ::futimens(file.get(), nullptr);
   return file;
 }
 
@@ -56,6 +93,7 @@ void SavedBoot::save(Monitor& monitor) const {
   if (!file) return;
   try {
     monitor.save(file.get());
+    append_checksum(file.get());
     ::fchmod(file.get(), 0644);
     ::rename(partial.c_str(), file_.c_str());
   } catch (const RigBroke&) {

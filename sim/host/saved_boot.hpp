@@ -13,7 +13,7 @@ class SavedBoot {
  public:
   explicit SavedBoot(const QemuSettings& settings);
 
-  // Nothing if there is none for this kernel, agent, QEMU and clock rate.
+  // Nothing if there is none for this kernel, agent, QEMU and clock rate. Throws RigBroke if it is damaged.
   [[nodiscard]] Descriptor open() const;
   // Does without if the cache cannot take it.
   void save(Monitor& monitor) const;

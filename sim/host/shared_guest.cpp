@@ -14,15 +14,28 @@
 #include "sim/host/sockets.hpp"
 #include "sim/host/system.hpp"
 
-// A keeper process holds the machine, and lends its port to one borrower at a time. A borrower that sends a
-// byte back has left the guest fit for the next.
+// A keeper process holds one machine, and lends its port to one borrower at a time. A borrower that sends a
+// byte back has left the guest fit for the next. Keepers are numbered, and a borrower claims the first that
+// is unclaimed, so there are only as many as there have been borrowers at once.
 namespace verbstorm::host {
 namespace {
 
-std::string keeper_name(pid_t owner, const GuestOptions& options) {
+constexpr int most_keepers = 1024;
+
+struct Claim {
+  std::string keeper_name;
+  Descriptor lock;
+};
+
+Claim claim_keeper(pid_t owner, const GuestOptions& options) {
   std::string folders = options.kernel;
   for (const auto& folder : options.writable) folders += ":" + std::filesystem::absolute(folder).string();
-  return fmt::format("verbstorm-guest-{}-{}-{:x}", ::getuid(), owner, std::hash<std::string>{}(folders));
+  for (int number = 0; number < most_keepers; ++number) {
+    const std::string name = fmt::format("verbstorm-guest-{}-{}-{:x}-{}", ::getuid(), owner,
+                                         std::hash<std::string>{}(folders), number);
+    if (Descriptor lock = bind_abstract(name + "-claim")) return {name, std::move(lock)};
+  }
+  throw RigBroke(fmt::format("cannot claim any of {} shared guests", most_keepers));
 }
 
 // Abstract names have no permissions of their own.
@@ -93,25 +106,22 @@ void start_keeper(int listener, pid_t owner, const GuestOptions& options) {
   keep(listener, watch.get(), options);
 }
 
-Descriptor reach_keeper(const GuestOptions& options) {
-  const pid_t owner = ::getppid();
-  const std::string name = keeper_name(owner, options);
-  for (int attempt = 0; attempt < 100; ++attempt) {
-    if (const Descriptor listener = bind_abstract(name)) {
-      checked(::listen(listener.get(), SOMAXCONN), "listen for tests");
-      start_keeper(listener.get(), owner, options);
-    }
-    if (Descriptor keeper = connect_abstract(name); keeper && same_user(keeper.get())) return keeper;
-    // Another process has the name, and is about to listen.
-    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+Descriptor reach_keeper(const Claim& claim, pid_t owner, const GuestOptions& options) {
+  if (const Descriptor listener = bind_abstract(claim.keeper_name)) {
+    checked(::listen(listener.get(), SOMAXCONN), "listen for tests");
+    start_keeper(listener.get(), owner, options);
   }
-  throw RigBroke("cannot reach the keeper of the shared guest");
+  Descriptor keeper = connect_abstract(claim.keeper_name);
+  if (!keeper || !same_user(keeper.get())) throw RigBroke("cannot reach the keeper of the shared guest");
+  return keeper;
 }
 
 }  // namespace
 
 int run_in_shared_guest(const std::vector<std::string>& command, const GuestOptions& options) {
-  const Descriptor keeper = reach_keeper(options);
+  const pid_t owner = ::getppid();
+  const Claim claim = claim_keeper(owner, options);
+  const Descriptor keeper = reach_keeper(claim, owner, options);
   const std::vector<Descriptor> port = borrow(keeper.get());
   const Outcome outcome = relay_command({port[0].get(), port[1].get()}, command, options);
   const auto status = static_cast<ExitStatus>(outcome.status);

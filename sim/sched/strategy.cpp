@@ -1,6 +1,7 @@
 #include "sim/sched/strategy.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "sim/core/failure.hpp"
 #include "sim/core/random.hpp"

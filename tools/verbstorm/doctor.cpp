@@ -1,4 +1,5 @@
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <sys/resource.h>
 
 #include "sim/core/failure.hpp"
@@ -30,12 +31,17 @@ std::string qemu() {
 }
 
 std::string guest_kernel() {
-  if (const auto image = host::find_image()) {
-    return fmt::format("Linux {} in {}", host::read_setting(*image / "version"), image->string());
+  const std::string setup = data_folder() / "guest-setup";
+  try {
+    if (const auto image = host::find_image()) {
+      return fmt::format("Linux {} in {}", host::read_setting(*image / "version"), image->string());
+    }
+  } catch (const RigBroke& damage) {
+    throw CannotRun(
+        fmt::format("{}; the next use of the guest prepares it again, as does {}", damage.what(), setup));
   }
   host::check_image_prerequisites();
-  return fmt::format("not prepared yet; the first use of the guest does that, as does {}",
-                     (data_folder() / "guest-setup").string());
+  return fmt::format("not prepared yet; the first use of the guest does that, as does {}", setup);
 }
 
 std::string guest_programs() {

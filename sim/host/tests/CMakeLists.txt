@@ -21,6 +21,5 @@ file(STRINGS vm_test.sh cases REGEX "^case_")
 foreach(case IN LISTS cases)
   string(REGEX REPLACE "^case_([a-z0-9_]+).*" "\\1" case "${case}")
   add_test(NAME host.vm.${case} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/vm_test.sh $<TARGET_FILE:verbstorm> ${case})
-  set_tests_properties(host.vm.${case} PROPERTIES LABELS "guest;vm" SKIP_RETURN_CODE 77 TIMEOUT 600
-                       RESOURCE_LOCK verbstorm-guest)
+  set_tests_properties(host.vm.${case} PROPERTIES LABELS "guest;vm" SKIP_RETURN_CODE 77 TIMEOUT 600)
 endforeach()

@@ -50,8 +50,8 @@ needs_guest() {
   exit 77
 }
 
-debian_image() {
-  "${verbstorm%/bin/*}/share/verbstorm/guest-setup"
+guest_setup() {
+  "${verbstorm%/bin/*}/share/verbstorm/guest-setup" "$@"
 }
 
 case_passes_everything_through() {
@@ -145,15 +145,20 @@ case_says_why_there_is_no_guest() {
 }
 
 # Debian's kernel stands in for the user's, laid out as a build tree leaves it.
-case_boots_own_kernel() {
-  needs_guest
+make_own_kernel() {
   local image release
-  image=$(debian_image)
+  image=$(guest_setup)
   release=$(basename "$image"/lib/modules/*)
-  mkdir -p 'my linux'/{arch/x86/boot,include/config} empty
+  mkdir -p 'my linux'/{arch/x86/boot,include/config}
   cp "$image/vmlinuz" 'my linux/arch/x86/boot/bzImage'
   echo "$release" >'my linux/include/config/kernel.release'
   cp -rs "$image/lib/modules/$release"/{kernel,extra,modules.builtin*} 'my linux'
+}
+
+case_boots_own_kernel() {
+  needs_guest
+  make_own_kernel
+  mkdir empty
   rm 'my linux/extra/siw.ko'
   export VERBSTORM_CACHE=$work/cache VERBSTORM_COLD_BOOT=1
   expect 2 'neither a built kernel tree' vm --kernel empty -- true
@@ -163,25 +168,70 @@ case_boots_own_kernel() {
   expect 2 'lacks 9p' vm --kernel 'my linux' -- true
 }
 
+# Leaves out the saved boots, which other tests may be making and removing meanwhile.
+copy_cache() {
+  local image
+  image=$(guest_setup)
+  mkdir -p "cache/${image##*/}"
+  cp -r "$image"/{checksums,initramfs,kernel,lib,version,vmlinuz} "cache/${image##*/}"
+  export VERBSTORM_CACHE=$work/cache
+}
+
+# Changes some bytes in the middle, and neither the size nor the time.
+spoil() {
+  touch -r "$1" stamp
+  printf spoilt | dd of="$1" bs=1 seek=$(($(stat -c %s "$1") / 2)) conv=notrunc status=none
+  touch -r stamp "$1"
+}
+
+case_notices_a_damaged_kernel() {
+  needs_guest
+  copy_cache
+  local file
+  expect 0 'ok       guest kernel   Linux' "$verbstorm" doctor
+  for file in cache/*/{kernel,version,initramfs/*-siw.ko,lib/modules/*/extra/rnbd-client.ko}; do
+    cp -p "$file" kept
+    spoil "$file"
+    expect 77 'is damaged' "$verbstorm" doctor
+    rm "$file"
+    expect 77 'is damaged' "$verbstorm" doctor
+    mv kept "$file"
+  done
+  expect 0 'ok       guest kernel   Linux' "$verbstorm" doctor
+  # With no archive to prepare it from, it gets as far as trying.
+  spoil cache/*/kernel
+  VERBSTORM_MIRROR=file://$work/nothing expect 77 $'is damaged\nguest-setup: preparing' vm -- true
+}
+
+case_prepares_a_damaged_kernel_again() {
+  needs_guest
+  make_own_kernel
+  export VERBSTORM_CACHE=$work/cache
+  local image
+  image=$(guest_setup --kernel 'my linux')
+  spoil "$image/kernel"
+  expect 0 'is damaged' guest_setup --kernel 'my linux'
+  cmp "$image/kernel" 'my linux/arch/x86/boot/bzImage'
+}
+
 # Root tries it as nobody, on copies that nobody can reach. A saved boot that is damaged must do no harm.
 case_needs_no_root() {
   needs_guest
-  local image prefix=${verbstorm%/bin/*} become=() saved
-  image=$(debian_image)
-  mkdir -p copy/{bin,lib/verbstorm,share/verbstorm} cache out
+  local prefix=${verbstorm%/bin/*} become=()
+  mkdir -p copy/{bin,lib/verbstorm,share/verbstorm} out
   cp "$verbstorm" copy/bin
   cp -a "$prefix"/lib/*.so* copy/lib
   cp "$prefix/lib/verbstorm/guest-agent" copy/lib/verbstorm
   cp "$prefix/share/verbstorm/guest-setup" copy/share/verbstorm
-  vm -- true
-  cp -r "$image" cache
-  for saved in cache/*/boot-*; do [[ ! -f $saved ]] || truncate -s 20M "$saved"; done
+  copy_cache
+  VERBSTORM_ACCEL=tcg vm -- true
+  spoil cache/*/boot-*
   if [[ $EUID == 0 ]]; then
     chown -R nobody "$work"
     become=(setpriv --reuid nobody --regid nogroup --clear-groups)
   fi
   "${become[@]}" env -i PATH=/usr/bin:/bin LD_LIBRARY_PATH="$work/copy/lib" VERBSTORM_CACHE="$work/cache" \
-    copy/bin/verbstorm vm --out out -- sh -ec 'modprobe brd; ibv_devices >out/devices'
+    VERBSTORM_ACCEL=tcg copy/bin/verbstorm vm --out out -- sh -ec 'modprobe brd; ibv_devices >out/devices'
   grep -q rxe0 out/devices
   [[ $(stat -c %u out/devices) != 0 ]] || fail "the output belongs to root"
 }
@@ -204,6 +254,18 @@ case_tests_share_a_boot() {
   [[ $qemu ]] || fail "no QEMU writes to $work"
   kill -KILL $!
   eventually gone "$qemu"
+}
+
+# Each of two tests waits for the other, so they pass only if they run at once.
+case_tests_run_side_by_side() {
+  needs_guest
+  runner=${verbstorm%/bin/*}/libexec/verbstorm-guest-test bash -ec '
+    meet="touch /dev/\$0 \$0; until ls | grep -qx \$1; do sleep 0.1; done; test ! -e /dev/\$1"
+    "$runner" sh -c "$meet" left right &
+    "$runner" sh -c "$meet" right left
+    wait $!
+    "$runner" sh -c "test -e /dev/left || test -e /dev/right"
+    exit' </dev/null
 }
 
 "case_$2"

@@ -1,6 +1,7 @@
 #include "sim/scenario/format/codec.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <cctype>

@@ -1,6 +1,7 @@
 #include "sim/scenario/run/execute.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 #include <malloc.h>
 
 #include <algorithm>

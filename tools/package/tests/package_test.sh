@@ -80,6 +80,30 @@ case_help() {
   [[ $(completions rtrs-blk se) == serve ]]
 }
 
+case_manual_links() {
+  local page link count=0
+  for page in "$prefix"/share/doc/verbstorm/{.,docs}/*.md; do
+    while read -r link; do
+      test -e "${page%/*}/$link"
+      count=$((count + 1))
+    done < <(sed '/^```/,/^```/d' "$page" | grep -oP '\]\(\K[^#:)]+(?=[#)])')
+  done
+  ((count > 20))
+}
+
+# The project is the manual's snippet, as it stands there.
+case_manual_snippet() {
+  mkdir -p mine/scenarios
+  cp "$scenarios/connect/route-error.yaml" mine/scenarios
+  {
+    printf '%s\n' 'cmake_minimum_required(VERSION 3.25)' 'project(mine CXX)'
+    printf 'add_executable(%s ../outside/uses_rtrs.cpp)\n' my_server my_tests my_device_tests
+    sed -n '/^```cmake$/,/^```$/ { /^```/!p }' "$prefix/share/doc/verbstorm/docs/install.md"
+  } >mine/CMakeLists.txt
+  cmake -S mine -B built -G Ninja
+  ctest --test-dir built --show-only | grep 'Total Tests: 3'
+}
+
 case_outside_project() {
   cp "$scenarios/connect/route-error.yaml" 'outside/my scenario.yaml'
   cmake -S outside -B built -G Ninja -DCMAKE_PREFIX_PATH="$prefix"

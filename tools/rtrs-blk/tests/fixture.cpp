@@ -1,6 +1,7 @@
 #include "tools/rtrs-blk/tests/fixture.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <csignal>
