@@ -50,8 +50,7 @@ void check(const ServeSettings& settings) {
   if (settings.transport.listen.empty()) {
     throw BadInput(
         "--listen is required, since whoever can connect can use every file: write --listen 192.0.2.1 for "
-        "one "
-        "of this machine's addresses, or --listen 0.0.0.0 --listen :: for all");
+        "one of this machine's addresses, or --listen 0.0.0.0 --listen :: for all");
   }
 }
 
