@@ -143,7 +143,7 @@ TEST_F(Stack, RepliesThatOverfillTheSendQueueWait) {
 
 TEST_F(Stack, RunsOverIpv6AndIpv4FromTheWildcard) {
   const Address six = address("RTRS_TEST_ADDRESS_6");
-  server_options.listen.clear();
+  server_options.listen = {Address::parse("ip:0.0.0.0").value(), Address::parse("ip:::").value()};
   client_options.paths = {{six, six}, first_path()};
   client_options.policy = Policy::round_robin;
   ASSERT_NO_FATAL_FAILURE(start());
