@@ -5,11 +5,14 @@ client: {paths: 2}
 steps:
   - open
   - disconnect: 1
-  - application: {delay: 100ms}
+  - application: {delay: 600ms}
   - io: {size: 1, wait: false}
-  - sleep: 1ms
+  - expect: {side: server, inflight: 1, within: 5s}
+  - sleep: 200ms
   - application: {delay: 5s}
   - io: {wait: false, errors: all}
+  - expect: {side: server, writes: 2, within: 5s}
+  - expect: {inflight: 1, within: 5s}
   - sleep: 200ms
   - application: {delay: 1ms}
   - blackhole: {path: 0}

@@ -5,7 +5,8 @@ steps:
   - open
   - application: {delay: 5s}
   - io: {wait: false, errors: all}
-  - sleep: 1ms
+  - expect: {side: server, inflight: 1, within: 5s}
+  - sleep: 200ms
   - application: {delay: 1ms}
   - blackhole
   - close

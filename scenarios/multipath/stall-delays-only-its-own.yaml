@@ -9,6 +9,7 @@ steps:
   - application: {delay: 1min}
   - io: {size: 1024, mix: write, wait: false}
   - expect: {side: server, inflight: 1, within: 5s}
+  - sleep: 200ms
   - application: {delay: 1ms}
   - scripted_client: {outcome: served}
   - disconnect: 0

@@ -6,12 +6,14 @@ description: >
 client: {paths: 2}
 steps:
   - open: {paths: 1}
-  - application: {delay: 300ms}
+  - application: {delay: 600ms}
   - io: {size: 512, mix: write, wait: false}
   - expect: {side: server, inflight: 1, within: 5s}
+  - sleep: 200ms
   - application: {delay: 4s}
   - io: {size: 1024, mix: write, wait: false, errors: all}
-  - expect: {side: server, writes: 2, inflight: 1, within: 5s}
+  - expect: {side: server, writes: 2, within: 5s}
+  - expect: {inflight: 1, within: 5s}
   - sleep: 200ms
   - application: {delay: 1ms}
   - blackhole: {path: 0}

@@ -6,6 +6,7 @@ steps:
   - application: {delay: 2s}
   - io: {mix: write, wait: false, errors: all}
   - expect: {side: server, inflight: 1, within: 5s}
+  - sleep: 200ms
   - application: {delay: 1ms}
   - close
   - wait_io
