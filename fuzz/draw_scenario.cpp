@@ -179,6 +179,15 @@ class StepDrawer {
     using Verb = PathControl::Verb;
     Io load = io(false);
     const int first = path();
+    if (!dice_.one_in(4)) load.size = std::max(load.size, 1U);
+    if (!dice_.one_in(4)) load.mix = Io::Mix::write;
+    // Requests that are ahead, and soon done, give the stalled ones other permits than a later load will
+    // take.
+    if (!dice_.one_in(3))
+      steps.insert(
+          steps.end(),
+          {{Application{1ms}}, {Io{.size = 2, .mix = Io::Mix::read, .wait = false}}, {Sleep{500us}}});
+    if (dice_.one_in(2)) load.count = 1;
     steps.insert(steps.end(), {{Application{scenario_.client.heartbeat_interval * dice_.between(1, 8)}},
                                {load},
                                {Sleep{1ms}},
