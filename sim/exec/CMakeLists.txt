@@ -1,7 +1,7 @@
 add_subdirectory(shared)
 add_subdirectory(preload)
 add_subdirectory(stock)
-verbstorm_library(verbstorm_exec LINK verbstorm_exec_shared verbstorm_host yaml-cpp)
+verbstorm_library(verbstorm_exec LINK verbstorm_exec_shared verbstorm_host yaml-cpp::yaml-cpp)
 
 verbstorm_tests(exec_test LINK verbstorm_exec)
 # Other people's programs are not built with a sanitizer, and are slow with its runtime forced on them.
