@@ -22,10 +22,13 @@ else()
   campaign_test(the_correct_stack_survives 20000)
   foreach(case every_strategy_searches_a_file a_seed_decides_the_trace a_finding_is_shrunk_and_replays
           a_replay_says_where_it_diverged a_replay_stops_in_gdb findings_are_grouped_by_cause
-          an_interrupt_loses_nothing shards_under_mpirun_merge_into_the_whole
+          an_interrupt_loses_nothing
           merge_joins_findings_from_moved_folders stored_results_still_open bad_usage_is_refused)
     campaign_test(${case})
   endforeach()
+  # In a guest, since Open MPI 5 will not keep to loopback on a machine that has a network card.
+  verbstorm_guest_test(NAME fuzz.shards_under_mpirun_merge_into_the_whole LABELS vm fuzz
+                       COMMAND ${campaigns} shards_under_mpirun_merge_into_the_whole)
   foreach(backend rxe siw)
     verbstorm_guest_test(NAME fuzz.real_devices_run_generated_scenarios.${backend} LABELS ${backend} fuzz
                          COMMAND ${campaigns} real_devices_run_generated_scenarios ${backend})

@@ -54,6 +54,8 @@ case $program in
     # On rxe, with or without verbstorm, UCX 1.13 never connects if it checks its datagrams' destination.
     export UCX_TLS=rc UCX_NET_DEVICES=$device:1 UCX_UD_VERBS_ETH_DGID_CHECK=n
     server=(ucx_perftest -p "$port")
+    # Where it was built with MPI, it uses that unless it is told not to.
+    if [[ $(ucx_perftest -h 2>&1) == *"MPI mode"* ]]; then server+=(-P 0); fi
     client=("${server[@]}" -t tag_lat -n 20 -w 2 127.0.0.1)
     listens_on=tcp
     ;;
