@@ -29,12 +29,18 @@ void DisconnectCheck::changed(const Transition& change, Moment now) {
   Path& path = paths_[change.label.path];
   if (change.from == State::connected && path.began && path.causes == 0) {
     const bool disturbed = path.last_cause && *path.last_cause + slack_ >= path.began->net;
-    if (!disturbed && now.held() - path.began->held() < tolerated_delay_) {
+    const bool crossed_timeout = path.came_up_late && *path.came_up_late + slack_ >= now.net;
+    if (!disturbed && !crossed_timeout && now.held() - path.began->held() < tolerated_delay_) {
       report_("needless-disconnect",
               fmt::format("path {} went down after {}, and nothing had been done to it", change.label.path,
                           rounded(now.real - path.began->real)));
     }
   }
+  // A handshake waits for the requests of the path's predecessor. If they are slow, the server's answer can
+  // leave just as its own timer gives the path up.
+  const bool late =
+      change.to == State::connected && path.began && now.real - path.began->real >= tolerated_delay_;
+  path.came_up_late = late ? std::optional(now.net) : std::nullopt;
   if (change.to != State::connected) path.began.reset();
   if (change.to == State::connecting) path.began = now;
 }

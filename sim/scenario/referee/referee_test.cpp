@@ -255,6 +255,20 @@ TEST_F(RtrsCheck, APathGoesDownOnlyForACause) {
   EXPECT_EQ(lives(at(20s), at(25s, 2s), 0), "");
 }
 
+TEST_F(RtrsCheck, ASlowHandshakeExcusesOnlyADisconnectThatFollowsAtOnce) {
+  DisconnectCheck check(report, 10ms);
+  check.tolerate(1s);
+  const auto lives = [&](Time began, Time came_up, Time went_down) {
+    check.connecting(client_end, at(began));
+    check.changed(comes_up, at(came_up));
+    check.changed(goes_down, at(went_down));
+    return found();
+  };
+  EXPECT_EQ(lives(0s, 2s, 2001ms), "");
+  EXPECT_EQ(lives(10s, 12s, 13s), "needless-disconnect");
+  EXPECT_EQ(lives(20s, 20001ms, 20002ms), "needless-disconnect");
+}
+
 class StillClient final : public ClientDriver {
  public:
   void close() override {}

@@ -76,6 +76,7 @@ class DisconnectCheck {
     int causes = 0;
     std::optional<Time> last_cause;
     std::optional<Moment> began;
+    std::optional<Time> came_up_late;
   };
 
   const Report& report_;
