@@ -71,6 +71,7 @@ TEST(ConnectionResponse, AcceptIsChecked) {
   EXPECT_TRUE(refused([](auto& response) { response.error = EIO; }));
   EXPECT_TRUE(refused([](auto& response) { response.queue_depth = 0; }));
   EXPECT_TRUE(refused([](auto& response) { response.queue_depth = 2049; }));
+  EXPECT_TRUE(refused([](auto& response) { response.max_io_size = 0; }));
   EXPECT_TRUE(refused([](auto& response) { response.max_io_size = UINT32_MAX; }));
   EXPECT_TRUE(refused([](auto& response) { response.max_header_size = 8; }));
 }

@@ -168,16 +168,21 @@ TEST_P(Simulated, ACloseThatIsSentAgainStillReportsItsFailedSync) {
 }
 
 TEST_P(Simulated, AFailedAddPathLeavesTheLimitsAlone) {
+  const auto session = rtrs::Client::open(options()).value();
+  // A server takes a session that it does not know only from a client that has no other path up.
   server.reset();
-  server_options.listen = {path(0).destination};
-  server = serve(server_options);
+  ASSERT_TRUE(eventually([&] { return session->paths().at(0).state != rtrs::PathState::connected; }));
   server_options.listen = {path(1).destination};
   server_options.chunk_size = 8 << 10;
-  server_options.max_connections = 1;
-  const auto smaller = serve(server_options);
-  const auto session = rtrs::Client::open(options()).value();
+  server = serve(server_options);
+
+  // By then the first connection has brought the smaller limits.
+  inject("at=rdma_connect,nth=2,fail=ENOMEM");
   EXPECT_FALSE(session->add_path(path(1)));
   EXPECT_EQ(session->limits().max_io_size, 12U << 10);
+
+  EXPECT_TRUE(session->add_path(path(1)));
+  EXPECT_EQ(session->limits().max_io_size, 4U << 10);
 }
 
 TEST_P(Simulated, RefusalsAndDiskErrorsAreLogged) {
