@@ -43,12 +43,13 @@ std::string unused_name(const fs::path& folder, const std::string& stem) {
 // For a failure that did not come again: all that is known of it.
 Evidence as_seen(const Trial& trial, Hit hit, bool interrupted) {
   const run::Options& options = trial.options;
-  Evidence evidence{as_file(trial), std::move(hit.result)
-                                        .value_or(RunResult{.backend = options.backend,
-                                                            .defect = options.defect,
-                                                            .seed = options.seed,
-                                                            .verdict = Verdict::fail,
-                                                            .findings = {{hit.kind, hit.message}}})};
+  Evidence evidence{as_file(trial),
+                    std::move(hit.result)
+                        .value_or(RunResult{.backend = options.backend,
+                                            .defect = options.defect,
+                                            .seed = options.seed,
+                                            .verdict = Verdict::fail,
+                                            .findings = {{hit.symptom.kind, hit.symptom.message}}})};
   std::vector<std::string>& details = evidence.result.findings.back().details;
   details.emplace_back(interrupted ? "The campaign was interrupted before it had failed again."
                                    : "It did not fail in this way when it was run again.");
@@ -69,17 +70,19 @@ Trial make_trial(const Plan& plan, std::uint64_t number) {
   return trial;
 }
 
+Results before_any_run(const Plan& plan) {
+  return {.scenario = plan.scenario ? plan.scenario->name : "",
+          .backend = plan.options.backend,
+          .profile = plan.fixed_profile ? plan.options.profile : "",
+          .defect = plan.options.defect,
+          .strategy = plan.options.schedule.strategy,
+          .seed = plan.options.seed,
+          .shards = {plan.shard},
+          .stopped_by = "running"};
+}
+
 Campaign::Campaign(Plan plan, Listener& listener)
-    : plan_(std::move(plan)),
-      listener_(listener),
-      results_{.scenario = plan_.scenario ? plan_.scenario->name : "",
-               .backend = plan_.options.backend,
-               .profile = plan_.fixed_profile ? plan_.options.profile : "",
-               .defect = plan_.options.defect,
-               .strategy = plan_.options.schedule.strategy,
-               .seed = plan_.options.seed,
-               .shards = {plan_.shard},
-               .stopped_by = "running"} {
+    : plan_(std::move(plan)), listener_(listener), results_(before_any_run(plan_)) {
   // A run on real devices can take minutes, which is more than whoever sent the signal will wait.
   if (plan_.options.backend != "sim") plan_.options.abandoned = [this] { return listener_.interrupted(); };
 }
@@ -117,7 +120,7 @@ std::string Campaign::reason_to_stop(const Search& search) const {
 void Campaign::take(Hit hit) {
   ++failures_;
   const std::uint64_t number = plan_.shard.run(hit.index);
-  std::string& cause = causes_[fmt::format("{} {} {}", hit.kind, gist(hit.message), hit.site)];
+  std::string& cause = causes_[hit.symptom.identity()];
   if (cause.empty()) {
     cause = investigate(std::move(hit), number);
   } else {
@@ -133,12 +136,12 @@ void Campaign::count_again(const std::string& cause, std::uint64_t number) {
 
 // Returns the cause.
 std::string Campaign::investigate(Hit hit, std::uint64_t number) {
-  listener_.progress(results_, "shrinking " + hit.kind);
+  listener_.progress(results_, "shrinking " + hit.symptom.kind);
   const Trial original = make_trial(plan_, number);
   const Trial shrunk =
-      shrink(original, hit.kind, {plan_.shrink_runs, [this] { return listener_.interrupted(); }});
-  std::optional<Evidence> confirmed = confirm(shrunk, hit.kind, plan_.build);
-  if (!confirmed) confirmed = confirm(original, hit.kind, plan_.build);
+      shrink(original, hit.symptom, {plan_.shrink_runs, [this] { return listener_.interrupted(); }});
+  std::optional<Evidence> confirmed = confirm(shrunk, hit.symptom, plan_.build);
+  if (!confirmed) confirmed = confirm(original, hit.symptom, plan_.build);
   const bool reproduced = confirmed.has_value();
   Evidence evidence =
       reproduced ? std::move(*confirmed) : as_seen(original, std::move(hit), listener_.interrupted());
@@ -165,7 +168,7 @@ std::string Campaign::investigate(Hit hit, std::uint64_t number) {
                                           plan_.options.seed, found.message);
   found.replay = plan_.folder / evidence.file.name / "replay.yaml";
   write_file(found.replay, to_yaml(evidence.file));
-  add_finding(results_, found);
+  add_findings(results_, {&found, 1});
   save_results(results_, plan_.folder);
   evidence.result.scenario = evidence.file.name;
   evidence.result.replay = found.replay;

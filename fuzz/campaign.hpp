@@ -24,6 +24,10 @@ struct Plan {
 // Run `number` of the campaign, counted from 0.
 Trial make_trial(const Plan& plan, std::uint64_t number);
 
+// To be saved first of all, so that a campaign that is killed does not leave an earlier one's results as its
+// own.
+Results before_any_run(const Plan& plan);
+
 // Searches, and shrinks and saves what it finds. The folder holds the results so far at all times.
 class Campaign {
  public:
@@ -52,7 +56,7 @@ class Campaign {
   Results results_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   std::uint64_t failures_ = 0;
-  std::map<std::string, std::string> causes_;  // By what a failure looks like before it is looked into.
+  std::map<std::string, std::string> causes_;  // By Symptom::identity().
 };
 
 }  // namespace verbstorm::fuzz

@@ -9,16 +9,13 @@ namespace {
 
 using scenario::Scenario;
 
-bool ends_in(const RunResult& result, const std::string& kind) {
-  const Finding* error = first_error(result);
-  return error != nullptr && error->kind == kind;
-}
-
-std::optional<Evidence> confirm_on_devices(const Trial& trial, const std::string& kind) {
+std::optional<Evidence> confirm_on_devices(const Trial& trial, const Symptom& symptom) {
   constexpr int tries = 3;
   for (int attempt = 0; attempt < tries; ++attempt) {
     RunResult result = run::run_isolated(trial.scenario, trial.options).result;
-    if (ends_in(result, kind)) return Evidence{as_file(trial), std::move(result)};
+    const Finding* error = first_error(result);
+    if (error != nullptr && Symptom::of(*error).identity() == symptom.identity())
+      return Evidence{as_file(trial), std::move(result)};
   }
   return std::nullopt;
 }
@@ -46,20 +43,22 @@ Scenario as_file(const Trial& trial) {
   return file;
 }
 
-std::optional<Evidence> confirm(const Trial& trial, const std::string& kind, const std::string& build) {
-  if (trial.options.backend != "sim") return confirm_on_devices(trial, kind);
+std::optional<Evidence> confirm(const Trial& trial, const Symptom& symptom, const std::string& build) {
+  if (trial.options.backend != "sim") return confirm_on_devices(trial, symptom);
   run::Options options = trial.options;
-  options.record_choices = true;
+  options.schedule.recorded = true;
   const run::Outcome recorded = run::run_isolated(trial.scenario, options);
-  if (!ends_in(recorded.result, kind)) return std::nullopt;
+  // It is the very same run, though tracing may put it in other words.
+  const Finding* error = first_error(recorded.result);
+  if (error == nullptr || error->kind != symptom.kind) return std::nullopt;
 
   Evidence evidence{as_file(trial)};
   evidence.file.replay = {.build = build,
                           .defect = options.defect,
                           .strategy = options.schedule.strategy,
                           .trace_hash = recorded.result.trace_hash,
-                          .kind = kind,
-                          .message = first_error(recorded.result)->message,
+                          .kind = error->kind,
+                          .message = error->message,
                           .choices = to_string(recorded.choices)};
   evidence.result = replay(evidence.file);
   if (evidence.result.verdict != Verdict::fail) return std::nullopt;
@@ -87,15 +86,6 @@ RunResult replay(const Scenario& file) {
     result.findings.clear();
   }
   return result;
-}
-
-std::string gist(std::string_view message) {
-  std::string text;
-  for (const char c : message) {
-    const bool numeric = (c >= '0' && c <= '9') || (c == '.' && text.ends_with('N'));
-    if (!numeric || !text.ends_with('N')) text += numeric ? 'N' : c;
-  }
-  return text;
 }
 
 }  // namespace verbstorm::fuzz

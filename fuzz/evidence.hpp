@@ -12,8 +12,8 @@ struct Evidence {
 };
 
 // Runs the trial again with tracing on and, in the simulator, replays what that recorded. Nothing, unless
-// each run ends in a finding of this kind.
-std::optional<Evidence> confirm(const Trial& trial, const std::string& kind, const std::string& build);
+// each run ends in the same bug.
+std::optional<Evidence> confirm(const Trial& trial, const Symptom& symptom, const std::string& build);
 
 // The trial as a scenario file, without its schedule.
 scenario::Scenario as_file(const Trial& trial);
@@ -22,8 +22,5 @@ scenario::Scenario as_file(const Trial& trial);
 run::Options replay_options(const scenario::Scenario& file);
 // A run that does not end as the file says has the verdict "error", and where it diverged as the reason.
 RunResult replay(const scenario::Scenario& file);
-
-// The message without its numbers, which differ between failures of one cause.
-std::string gist(std::string_view message);
 
 }  // namespace verbstorm::fuzz

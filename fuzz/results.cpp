@@ -3,23 +3,38 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 #include <tuple>
 
 #include "sim/core/failure.hpp"
 
 namespace verbstorm::fuzz {
 
-void add_finding(Results& results, const Discovery& finding) {
-  const auto known = std::ranges::find(results.findings, finding.cause, &Discovery::cause);
-  if (known == results.findings.end()) return results.findings.push_back(finding);
-  const std::uint64_t count = known->count + finding.count;
-  const std::uint64_t first_run = std::min(known->first_run, finding.first_run);
+namespace {
+
+void join(Discovery& known, const Discovery& finding) {
+  const std::uint64_t count = known.count + finding.count;
+  const std::uint64_t first_run = std::min(known.first_run, finding.first_run);
   const auto rank = [](const Discovery& each) {
     return std::tuple(!each.reproduced, each.size, each.choices);
   };
-  if (rank(finding) < rank(*known)) *known = finding;
-  known->count = count;
-  known->first_run = first_run;
+  if (rank(finding) < rank(known)) known = finding;
+  known.count = count;
+  known.first_run = first_run;
+}
+
+}  // namespace
+
+void add_findings(Results& results, std::span<const Discovery> findings) {
+  std::map<std::string, std::size_t> places;
+  for (std::size_t at = 0; at < results.findings.size(); ++at) places.emplace(results.findings[at].cause, at);
+  for (const Discovery& finding : findings) {
+    if (const auto [place, fresh] = places.emplace(finding.cause, results.findings.size()); fresh) {
+      results.findings.push_back(finding);
+    } else {
+      join(results.findings[place->second], finding);
+    }
+  }
 }
 
 void merge(Results& whole, const Results& part) {
@@ -40,16 +55,15 @@ void merge(Results& whole, const Results& part) {
       throw BadInput(fmt::format("it is one of {} shards, and the others of {}", shard.count,
                                  whole.shards.front().count));
     }
-    if (std::ranges::find(whole.shards, shard) != whole.shards.end()) {
-      throw BadInput(fmt::format("shard {}/{} is there twice", shard.index, shard.count));
-    }
     whole.shards.push_back(shard);
   }
   std::ranges::sort(whole.shards);
+  if (const auto twice = std::ranges::adjacent_find(whole.shards); twice != whole.shards.end())
+    throw BadInput(fmt::format("shard {}/{} is there twice", twice->index, twice->count));
   whole.seconds = std::max(whole.seconds, part.seconds);
-  if (whole.stopped_by == "runs") whole.stopped_by = part.stopped_by;
+  if (whole.stopped_by == "runs" || part.stopped_by == "running") whole.stopped_by = part.stopped_by;
   whole.tally += part.tally;
-  for (const Discovery& finding : part.findings) add_finding(whole, finding);
+  add_findings(whole, part.findings);
   std::ranges::sort(whole.findings, {}, &Discovery::first_run);
 }
 

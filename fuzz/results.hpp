@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -43,8 +44,8 @@ struct Results {
   std::vector<Discovery> findings;
 };
 
-// Joins it to a finding of the same cause, keeping the smaller story, or else adds it.
-void add_finding(Results& results, const Discovery& finding);
+// Joins each to a finding of the same cause, keeping the smaller story, or else adds it.
+void add_findings(Results& results, std::span<const Discovery> findings);
 
 // Throws BadInput if `part` belongs to another campaign, or repeats a shard.
 void merge(Results& whole, const Results& part);

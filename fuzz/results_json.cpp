@@ -12,10 +12,10 @@ namespace {
 
 namespace fs = std::filesystem;
 using Json = nlohmann::ordered_json;
+using Stored = nlohmann::json;  // To keep the order of keys would make reading quadratic.
 
 constexpr int format_version = 1;
 constexpr std::uintmax_t largest_file = 16 << 20;
-constexpr int deepest_nesting = 16;
 
 Json write_finding(const Discovery& finding, const fs::path& folder) {
   return {{"kind", finding.kind},
@@ -32,7 +32,7 @@ Json write_finding(const Discovery& finding, const fs::path& folder) {
           {"choices", finding.choices}};
 }
 
-Discovery read_finding(const Json& json, const fs::path& folder) {
+Discovery read_finding(const Stored& json, const fs::path& folder) {
   return {.kind = json.at("kind"),
           .message = json.at("message"),
           .location = json.at("location"),
@@ -46,7 +46,7 @@ Discovery read_finding(const Json& json, const fs::path& folder) {
           .replay = (folder / json.at("replay_in_folder").get<std::string>()).lexically_normal()};
 }
 
-Results read_results(const Json& json, const fs::path& folder) {
+Results read_results(const Stored& json, const fs::path& folder) {
   if (const int version = json.at("version"); version > format_version) {
     throw BadInput(
         fmt::format("it has format version {}, and this verbstorm reads up to {}; upgrade verbstorm", version,
@@ -66,9 +66,10 @@ Results read_results(const Json& json, const fs::path& folder) {
                 .faults_fired = json.at("faults_fired"),
                 .trace_digest = std::stoull(json.at("trace_digest").get<std::string>(), nullptr, 16),
                 .coverage = json.at("coverage")}};
-  for (const Json& shard : json.at("shards")) results.shards.push_back(parse_shard(shard.get<std::string>()));
+  for (const Stored& shard : json.at("shards"))
+    results.shards.push_back(parse_shard(shard.get<std::string>()));
   if (results.shards.empty()) throw BadInput("it names no shard");
-  for (const Json& finding : json.at("findings")) results.findings.push_back(read_finding(finding, folder));
+  for (const Stored& finding : json.at("findings")) results.findings.push_back(read_finding(finding, folder));
   return results;
 }
 
@@ -106,12 +107,9 @@ void save_results(Results& results, const fs::path& folder) {
 }
 
 Results load_results(const fs::path& file) {
-  const auto shallow = [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) {
-    return depth <= deepest_nesting ? true : throw BadInput("it is nested too deeply");
-  };
   try {
     if (fs::file_size(file) > largest_file) throw BadInput("it is larger than 16 MiB");
-    return read_results(Json::parse(read_file(file), shallow), file.parent_path());
+    return read_results(Stored::parse(read_file(file)), file.parent_path());
   } catch (const std::exception& error) {
     throw BadInput(fmt::format("{}: cannot read these campaign results: {}", file.string(), error.what()));
   }

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 
+#include "fuzz/symptom.hpp"
 #include "fuzz/tally.hpp"
 #include "sim/scenario/run/run.hpp"
 
@@ -24,9 +25,7 @@ struct Trials {
 // A trial that ended in an error.
 struct Hit {
   std::uint64_t index = 0;
-  std::string kind;
-  std::string message;
-  std::uint64_t site = 0;           // For a crash: where, as an address that means the same in every worker.
+  Symptom symptom;
   std::optional<RunResult> result;  // The whole story, if the trial was traced.
 };
 

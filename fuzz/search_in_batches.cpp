@@ -1,12 +1,13 @@
 #include <poll.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 
 #include "fuzz/scoreboard.hpp"
 #include "fuzz/search.hpp"
-#include "sim/scenario/run/crash.hpp"
-#include "sim/scenario/run/worker.hpp"
+#include "sim/core/shared_array.hpp"
+#include "sim/run/crash.hpp"
+#include "sim/run/worker.hpp"
+#include "sim/scenario/run/execute.hpp"
 
 namespace verbstorm::fuzz {
 namespace {
@@ -14,26 +15,6 @@ namespace {
 Time wall_clock() {
   return std::chrono::steady_clock::now().time_since_epoch();
 }
-
-// An array of zeroed values that forked workers share.
-template <typename Value>
-class Shared {
- public:
-  explicit Shared(std::size_t count)
-      : bytes_(count * sizeof(Value)),
-        memory_(::mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0)) {
-    if (memory_ == MAP_FAILED) throw RigBroke("no memory to share with the workers");
-  }
-  ~Shared() { ::munmap(memory_, bytes_); }
-  Shared(const Shared&) = delete;
-  Shared& operator=(const Shared&) = delete;
-
-  Value& operator[](std::size_t index) const { return static_cast<Value*>(memory_)[index]; }
-
- private:
-  std::size_t bytes_;
-  void* memory_;
-};
 
 // A worker's life.
 class Batch final : public run::Witness {
@@ -65,7 +46,7 @@ class Batch final : public run::Witness {
     if (finding.severity != Severity::error) return;
     board_.kind = finding.kind;
     board_.message = finding.message;
-    board_.site = run::crash_site(finding);
+    board_.site = finding.site;
     board_.end = Scoreboard::End::finding;
     ::_exit(0);
   }
@@ -123,15 +104,16 @@ class InBatches final : public Search {
     if (board.end == Scoreboard::End::failure) throw Failure(board.status, std::string(board.message.view()));
     ++board.runs;
     if (board.end == Scoreboard::End::finding) {
-      return Hit{board.index, std::string(board.kind.view()), std::string(board.message.view()), board.site};
+      return Hit{board.index,
+                 {std::string(board.kind.view()), std::string(board.message.view()), board.site}};
     }
-    Finding death = stuck ? run::explain_silence() : run::explain_death(status, worker->errors());
-    return Hit{board.index, std::move(death.kind), std::move(death.message)};
+    const Finding death = stuck ? run::explain_silence() : run::explain_death(status, worker->errors());
+    return Hit{board.index, Symptom::of(death)};
   }
 
   Trials trials_;
-  Shared<std::atomic<std::uint64_t>> next_{1};
-  Shared<Scoreboard> boards_;
+  SharedArray<std::atomic<std::uint64_t>> next_{1};
+  SharedArray<Scoreboard> boards_;
   std::vector<std::unique_ptr<run::Worker>> workers_;
 };
 

@@ -26,7 +26,7 @@ class OneByOne final : public Search {
     }
     const Finding* error = first_error(result);
     if (error == nullptr) return std::nullopt;
-    return Hit{index, error->kind, error->message, 0, std::move(result)};
+    return Hit{index, Symptom::of(*error), std::move(result)};
   }
 
   [[nodiscard]] bool finished() const override { return tally_.runs >= trials_.count; }

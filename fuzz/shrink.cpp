@@ -11,8 +11,8 @@ using scenario::Scenario;
 
 class Shrinker {
  public:
-  Shrinker(Trial trial, const std::string& kind, const ShrinkLimits& limits)
-      : best_(std::move(trial)), kind_(kind), limits_(limits), runs_left_(limits.runs) {}
+  Shrinker(Trial trial, const Symptom& symptom, const ShrinkLimits& limits)
+      : best_(std::move(trial)), identity_(symptom.identity()), limits_(limits), runs_left_(limits.runs) {}
 
   Trial run() {
     if (best_.options.backend != "sim") {
@@ -39,7 +39,7 @@ class Shrinker {
     trials.count = std::min(trials.count, runs_left_);
     const std::unique_ptr<Search> search = start_search(best_.options.backend, trials, 1);
     while (!search->finished() && !limits_.interrupted()) {
-      if (const std::optional<Hit> hit = search->next(100ms); hit && hit->kind == kind_) {
+      if (const std::optional<Hit> hit = search->next(100ms); hit && hit->symptom.identity() == identity_) {
         best_ = trials.make(hit->index);
         runs_left_ -= hit->index + 1;
         return hit->index;
@@ -88,7 +88,7 @@ class Shrinker {
 
   std::vector<sched::Choice> choices_made() const {
     run::Options options = best_.options;
-    options.record_choices = true;
+    options.schedule.recorded = true;
     std::vector<sched::Choice> choices = run::run_isolated(best_.scenario, options).choices;
     std::erase_if(choices,
                   [](const sched::Choice& choice) { return choice.kind == sched::Choice::Kind::check; });
@@ -124,15 +124,15 @@ class Shrinker {
   }
 
   Trial best_;
-  const std::string& kind_;
+  std::string identity_;
   const ShrinkLimits& limits_;
   std::uint64_t runs_left_;
 };
 
 }  // namespace
 
-Trial shrink(Trial trial, const std::string& kind, const ShrinkLimits& limits) {
-  return Shrinker(std::move(trial), kind, limits).run();
+Trial shrink(Trial trial, const Symptom& symptom, const ShrinkLimits& limits) {
+  return Shrinker(std::move(trial), symptom, limits).run();
 }
 
 }  // namespace verbstorm::fuzz

@@ -9,8 +9,8 @@ struct ShrinkLimits {
   std::function<bool()> interrupted = [] { return false; };
 };
 
-// The simplest trial found that still ends in a finding of this kind: first steps, faults and settings are
+// The simplest trial found that still ends in the same bug: first steps, faults and settings are
 // cut, and then, in the simulator, context switches.
-Trial shrink(Trial trial, const std::string& kind, const ShrinkLimits& limits);
+Trial shrink(Trial trial, const Symptom& symptom, const ShrinkLimits& limits);
 
 }  // namespace verbstorm::fuzz

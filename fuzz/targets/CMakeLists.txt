@@ -52,8 +52,8 @@ fuzz_target(addresses RUNS 30000 SOURCES rtrs/address.cpp LINK rtrs)
 fuzz_target(faults RUNS 3000 SOURCES sim/faults/parse.cpp
             LINK verbstorm_faults verbstorm_core fmt::fmt)
 # The tables of keys are templates that are slow to instrument, and hold little logic.
-fuzz_target(scenarios RUNS 1000 SOURCES sim/scenario/format/document_*.cpp sim/scenario/format/codec.cpp
-            LINK verbstorm_scenario verbstorm_faults verbstorm_core rtrs yaml-cpp::yaml-cpp fmt::fmt
+fuzz_target(scenarios RUNS 1000 SOURCES sim/input/document_*.cpp sim/scenario/format/codec.cpp
+            LINK verbstorm_scenario verbstorm_input verbstorm_faults verbstorm_core rtrs yaml-cpp::yaml-cpp ICU::uc fmt::fmt
             SEEDS ${PROJECT_SOURCE_DIR}/scenarios/connect ${PROJECT_SOURCE_DIR}/scenarios/removal)
 
 # Never built: it gives the entry points compile commands, for editors and for clang-tidy.

@@ -13,7 +13,8 @@ std::string Books::who(TaskId task) const {
 void Books::add_stacks(Finding& finding, const Object& object) {
   if (object.destroyed.stack) {
     const char* verb = object.ref.kind == ObjectKind::event ? "acknowledged" : "destroyed";
-    finding.stacks.push_back({fmt::format("{} was {} at", object, verb), symbolise(*object.destroyed.stack)});
+    finding.stacks.push_back({fmt::format("{} was {}{} at", object, object.dead() ? "" : "being ", verb),
+                              symbolise(*object.destroyed.stack)});
   }
   if (object.made.stack) {
     const bool fetched = object.ref.kind == ObjectKind::event;
@@ -42,7 +43,7 @@ int process_id(const Environment& environment) {
 }
 
 Moment Visit::moment() const {
-  Moment now{call.op, open.task, books.environment.now()};
+  Moment now{call.op, open.task, books.environment.now(), call.site};
   if (books.recorder.tracing()) now.stack = std::make_unique<RawStack>(capture_stack(call.site));
   return now;
 }
@@ -63,6 +64,7 @@ void Visit::emit(Severity severity, std::string_view kind, Objects objects, fmt:
   if (std::ranges::find(books.reported, place) != books.reported.end()) return;
   books.reported.push_back(place);
   Finding finding{.kind = std::string(kind), .message = fmt::vformat(format, values), .severity = severity};
+  finding.site = reinterpret_cast<std::uintptr_t>(call.site);
   if (books.recorder.tracing()) finding.stacks.push_back({"called at", symbolise(capture_stack(call.site))});
   for (const Object* object : objects) {
     if (object == nullptr) continue;

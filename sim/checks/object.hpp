@@ -23,6 +23,7 @@ struct Moment {
   Op op{};
   TaskId task = 0;
   Time time{};
+  const void* site = nullptr;
   std::unique_ptr<RawStack> stack;  // Only when tracing.
 };
 

@@ -115,7 +115,7 @@ void being_destroyed(Visit& visit) {
   Object& object = visit.subject();
   if (object.life != Life::alive) return;
   object.life = Life::being_destroyed;
-  object.destroyed.task = visit.open.task;
+  object.destroyed = visit.moment();
 }
 
 void destroyed(Visit& visit) {
@@ -123,6 +123,7 @@ void destroyed(Visit& visit) {
   if (object.dead()) return;
   if (visit.call.error == 0) return visit.books.ledger.retire(object, visit.moment());
   object.life = Life::alive;
+  object.destroyed.stack.reset();
   const auto excused = [](const Object* child) { return child->excused; };
   const bool in_use = visit.refused_with(EBUSY) || (visit.refused_with(EINVAL) && object.children > 0);
   if (!in_use || std::ranges::any_of(visit.books.ledger.children(object), excused)) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <cassert>
 #include <cstdint>
 #include <functional>
 #include <string>
@@ -72,11 +74,19 @@ class Environment {
   // Time during which a fault or the scheduler was holding something back. Time bounds leave it out. It
   // accrues as the clock moves, so the difference of two readings is exact, however delays overlap.
   void begin_injected_delay() {
-    if (delays_++ == 0) delayed_since_ = now();
+    if (delays_++ > 0) return;
+    delayed_since_ = now();
+    if (delay_flag_ != nullptr) *delay_flag_ = true;
   }
   void end_injected_delay() {
-    if (--delays_ == 0) injected_delay_ += now() - delayed_since_;
+    assert(delays_ > 0 && "a delay ended that had not begun");
+    if (--delays_ > 0) return;
+    injected_delay_ += now() - delayed_since_;
+    if (delay_flag_ != nullptr) *delay_flag_ = false;
   }
+  [[nodiscard]] bool delaying() const { return delays_ > 0; }
+  // Keeps `flag` equal to delaying(), for a supervisor in another process.
+  void show_delays_in(std::atomic<bool>& flag) { delay_flag_ = &flag; }
   Duration injected_delay() { return injected_delay_ + (delays_ > 0 ? now() - delayed_since_ : Duration{}); }
 
  protected:
@@ -87,6 +97,7 @@ class Environment {
  private:
   bool threaded_;
   int delays_ = 0;
+  std::atomic<bool>* delay_flag_ = nullptr;
   Time delayed_since_{};
   Duration injected_delay_{};
 };

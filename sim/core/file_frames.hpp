@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/types.h>
+
 #include <vector>
 
 #include "sim/core/stack.hpp"
@@ -8,5 +10,11 @@ namespace verbstorm {
 
 // Resolves frames that hold only a module and an offset, such as another process's, from the modules' files.
 std::vector<Frame> symbolise_from_files(const std::vector<Frame>& bare);
+
+// The same for another process's addresses, given its /proc/PID/maps or a copy of that.
+std::vector<Frame> symbolise_from_maps(const std::string& maps, const RawStack& stack);
+
+// The stack of a stopped thread of another process. Empty if it may not be traced.
+RawStack stack_of_thread(pid_t thread);
 
 }  // namespace verbstorm

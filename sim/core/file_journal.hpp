@@ -1,5 +1,9 @@
 #pragma once
 
+#include <sys/types.h>
+
+#include <atomic>
+#include <cstring>
 #include <string>
 #include <string_view>
 
@@ -7,10 +11,13 @@
 
 namespace verbstorm {
 
-// Writes each record to a descriptor at once, for another process of the same build to read back.
+// Writes each record to a file at once, for another process of the same build to read back.
+//
+// A record that cannot be written is never lost in silence: its errno goes to `error`, which that process
+// can see, and nothing more is written. A descriptor that has come to mean another file is left alone.
 class FileJournal : public Journal {
  public:
-  explicit FileJournal(int descriptor) : descriptor_(descriptor) {}
+  FileJournal(int descriptor, std::atomic<int>& error);
 
   void add(const TraceLine& line) override;
   void add(const Finding& finding) override;
@@ -19,9 +26,12 @@ class FileJournal : public Journal {
   void add_fact(std::string_view key, std::string_view value);
 
  private:
-  void write(const std::string& record) const;
+  void write(std::string_view record);
+  [[nodiscard]] int append(std::string_view record) const;
 
   int descriptor_;
+  std::atomic<int>& error_;
+  std::pair<dev_t, ino_t> file_;
 };
 
 struct JournalContents {
@@ -33,5 +43,19 @@ struct JournalContents {
 
 // A record that its writer did not live to finish is left out.
 JournalContents read_journal(std::string_view bytes);
+
+// A plain value, as the value of a fact.
+template <typename Value>
+std::string_view bytes_of(const Value& value) {
+  static_assert(std::is_trivially_copyable_v<Value>);
+  return {reinterpret_cast<const char*>(&value), sizeof value};
+}
+
+template <typename Value>
+Value from_bytes(std::string_view bytes) {
+  Value value{};
+  std::memcpy(static_cast<void*>(&value), bytes.data(), std::min(sizeof value, bytes.size()));
+  return value;
+}
 
 }  // namespace verbstorm

@@ -53,6 +53,9 @@ struct Finding {
   std::string task_name;
   std::size_t trace_position = 0;  // How many trace lines came before it.
   std::string process;
+  // Where in the code, even when no stack is kept. It means the same in every fork of a process. 0 if
+  // unknown.
+  std::uint64_t site = 0;
 };
 
 enum class Verdict : std::uint8_t { pass, fail, skip, error };

@@ -54,7 +54,7 @@ bool is_programs_own(const Frame& frame) {
   if (frame.file.ends_with("_test.cpp")) return true;
   return !starts_with_any(frame.file, {"/usr/include/", "/usr/lib/gcc/", "sim/core/", "sim/sched/",
                                        "sim/fabric/", "sim/checks/", "sim/faults/", "sim/interpose/",
-                                       "sim/scenario/run/", "rtrs/runtime/"}) &&
+                                       "sim/run/", "sim/scenario/run/", "rtrs/runtime/"}) &&
          !starts_with_any(frame.function,
                           {"std::", "__asan", "__ubsan", "__tsan", "__sanitizer", "__interceptor_"}) &&
          !(frame.file.empty() && frame.function.starts_with("verbstorm::")) && frame.function != "_start";

@@ -196,6 +196,29 @@ Dwfl_Module* open_module(const std::string& path) {
   return module;
 }
 
+using Session = std::unique_ptr<Dwfl, decltype([](Dwfl* session) { dwfl_end(session); })>;
+
+Session read_maps(const std::string& maps) {
+  static constexpr Dwfl_Callbacks callbacks{.find_elf = dwfl_linux_proc_find_elf,
+                                            .find_debuginfo = find_no_debuginfo};
+  Session session(dwfl_begin(&callbacks));
+  if (std::FILE* file = std::fopen(maps.c_str(), "re")) {
+    dwfl_linux_proc_maps_report(session.get(), file);
+    std::fclose(file);
+  }
+  dwfl_report_end(session.get(), nullptr, nullptr);
+  return session;
+}
+
+int note_frame(Dwfl_Frame* frame, void* argument) {
+  RawStack& stack = *static_cast<RawStack*>(argument);
+  Dwarf_Addr address = 0;
+  bool interrupted = false;  // Then it is the instruction itself, not the one after it.
+  if (!dwfl_frame_pc(frame, &address, &interrupted)) return DWARF_CB_ABORT;
+  stack.addresses.at(stack.depth++) = reinterpret_cast<void*>(address + (interrupted ? 1 : 0));
+  return stack.depth < stack.addresses.size() ? DWARF_CB_OK : DWARF_CB_ABORT;
+}
+
 struct Job {
   const RawStack& stack;
   std::vector<Frame> frames;
@@ -220,6 +243,29 @@ std::vector<Frame> symbolise_from_files(const std::vector<Frame>& bare) {
     all.insert(all.end(), more.begin(), more.end());
   }
   return all;
+}
+
+std::vector<Frame> symbolise_from_maps(const std::string& maps, const RawStack& stack) {
+  const Session session = read_maps(maps);
+  std::vector<Frame> bare;
+  for (std::size_t index = 0; index < stack.depth; ++index) {
+    Frame& frame = bare.emplace_back();
+    frame.offset = reinterpret_cast<Dwarf_Addr>(stack.addresses.at(index)) - 1;  // In the call.
+    Dwfl_Module* module = dwfl_addrmodule(session.get(), frame.offset);
+    Dwarf_Addr bias = 0;
+    if (module == nullptr || dwfl_module_getelf(module, &bias) == nullptr) continue;
+    frame.module = dwfl_module_info(module, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr, nullptr);
+    frame.offset -= bias;
+  }
+  return symbolise_from_files(bare);
+}
+
+RawStack stack_of_thread(pid_t thread) {
+  const Session session = read_maps("/proc/" + std::to_string(thread) + "/maps");
+  RawStack stack;
+  if (dwfl_linux_proc_attach(session.get(), thread, false) == 0)
+    dwfl_getthread_frames(session.get(), thread, note_frame, &stack);
+  return stack;
 }
 
 // libdw takes hundreds of KiB of stack, which a fiber or a signal handler lacks, so it gets a thread.

@@ -3,10 +3,15 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sys/eventfd.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
+#include <fstream>
 #include <utility>
+
+#include "sim/core/fatal_signal.hpp"
 
 namespace verbstorm {
 namespace {
@@ -23,7 +28,9 @@ std::atomic<std::uint64_t> last_generation{0};
 }  // namespace
 
 ThreadEnvironment::ThreadEnvironment(std::uint64_t seed, std::chrono::steady_clock::time_point start)
-    : Environment(true), generation_(++last_generation), start_(start), random_(seed) {}
+    : Environment(true), generation_(++last_generation), start_(start), random_(seed) {
+  std::getline(std::ifstream("/proc/self/comm"), inherited_name_);
+}
 
 ThreadEnvironment::~ThreadEnvironment() {
   {
@@ -60,8 +67,19 @@ Label ThreadEnvironment::label() {
 
 std::string ThreadEnvironment::task_name(TaskId task) {
   if (task == 0) return "bench";
-  const auto found = names_.find(task);
-  return found != names_.end() ? found->second : fmt::format("thread {}", task);
+  if (const auto given = names_.find(task); given != names_.end()) return given->second;
+  if (identity.generation == generation_ && identity.task == task) learn_own_name();
+  const auto own = own_names_.find(task);
+  if (own == own_names_.end()) return fmt::format("thread {}", task);
+  const auto namesake = [&](const auto& other) { return other.second == own->second; };
+  return std::any_of(own_names_.begin(), own, namesake) ? fmt::format("{} #{}", own->second, task)
+                                                        : own->second;
+}
+
+void ThreadEnvironment::learn_own_name() {
+  std::array<char, 16> name{};
+  if (::prctl(PR_GET_NAME, name.data()) == 0 && name[0] != 0 && name.data() != inherited_name_)
+    own_names_[identity.task] = name.data();
 }
 
 bool ThreadEnvironment::wait(WaitQueue& queue, Time deadline, WaitReason reason) {
@@ -92,8 +110,9 @@ std::vector<std::string> ThreadEnvironment::describe_waits() {
 }
 
 TimerId ThreadEnvironment::call_at(Time time, std::function<void()> action) {
-  if (!timer_thread_.joinable()) timer_thread_ = std::thread([this] { run_timers(); });
   const TimerId timer = ++last_timer_;
+  if (time == never) return timer;
+  if (!std::exchange(timers_running_, true)) start_timer_thread();
   const auto added = timers_.emplace(std::pair{time, timer}, std::move(action)).first;
   timer_times_.emplace(timer, time);
   if (added == timers_.begin()) timers_changed_.notify_all();
@@ -102,19 +121,26 @@ TimerId ThreadEnvironment::call_at(Time time, std::function<void()> action) {
 
 void ThreadEnvironment::cancel(TimerId timer) {
   if (const auto node = timer_times_.extract(timer)) timers_.erase({node.mapped(), timer});
+  if (timers_.empty()) timers_changed_.notify_all();
 }
 
-void ThreadEnvironment::run_timers() {
+void ThreadEnvironment::start_timer_thread() {
+  if (timer_thread_.joinable()) timer_thread_.join();
   sigset_t all;  // The program's signals are for the program's threads.
+  sigset_t before;
   sigfillset(&all);
-  for (const int fatal : {SIGSEGV, SIGBUS, SIGABRT, SIGILL, SIGFPE}) sigdelset(&all, fatal);
-  pthread_sigmask(SIG_BLOCK, &all, nullptr);
+  for (const int fatal : fatal_signals) sigdelset(&all, fatal);
+  pthread_sigmask(SIG_BLOCK, &all, &before);
+  timer_thread_ = std::thread([this] { run_timers(); });
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+}
+
+// Ends with the last timer, so that it never keeps alive a process whose own threads have gone.
+void ThreadEnvironment::run_timers() {
   identity = {generation_, 0, {}};
   const std::lock_guard guard(mutex_);
-  while (!stopping_) {
-    if (timers_.empty() || timers_.begin()->first.first == never) {
-      timers_changed_.wait(mutex_);
-    } else if (const Time due = timers_.begin()->first.first; due > now()) {
+  while (!stopping_ && !timers_.empty()) {
+    if (const Time due = timers_.begin()->first.first; due > now()) {
       timers_changed_.wait_until(mutex_, start_ + due);
     } else {
       const auto node = timers_.extract(timers_.begin());
@@ -122,6 +148,7 @@ void ThreadEnvironment::run_timers() {
       node.mapped()();
     }
   }
+  timers_running_ = false;
 }
 
 int ThreadEnvironment::open_signal() {

@@ -42,6 +42,8 @@ class ThreadEnvironment final : public Environment {
  private:
   void lock_threads() override { mutex_.lock(); }
   void unlock_threads() override { mutex_.unlock(); }
+  void learn_own_name();
+  void start_timer_thread();
   void run_timers();
 
   const std::uint64_t generation_;
@@ -51,14 +53,17 @@ class ThreadEnvironment final : public Environment {
   std::condition_variable_any changed_;
   std::condition_variable_any timers_changed_;
   Random random_;
-  std::map<TaskId, std::string> names_;
+  std::map<TaskId, std::string> names_;      // From name_task().
+  std::map<TaskId, std::string> own_names_;  // From pthread_setname_np(), as last seen.
+  std::string inherited_name_;               // What a thread is called that nobody has named.
   std::map<TaskId, WaitReason> waits_;
   std::map<int, std::uint8_t> signals_;  // The sources that hold each one ready.
   std::map<std::pair<Time, TimerId>, std::function<void()>> timers_;
   std::map<TimerId, Time> timer_times_;
   TimerId last_timer_ = 0;
   bool stopping_ = false;
-  std::thread timer_thread_;  // Started by the first timer.
+  bool timers_running_ = false;
+  std::thread timer_thread_;
 };
 
 }  // namespace verbstorm

@@ -3,7 +3,10 @@
 
 #include <algorithm>
 #include <set>
+#include <sstream>
 
+#include "sim/core/files.hpp"
+#include "sim/core/finding_kinds.hpp"
 #include "sim/exec/fault_list.hpp"
 #include "sim/exec/shared/board.hpp"
 #include "sim/exec/timing_faults.hpp"
@@ -36,12 +39,54 @@ TEST(ExecFaults, AMistakeIsPlaced) {
       {"at=ibv_create_cq,fail=ENOMEM\nat=alloc,fail=ENOMEM", "f:2: alloc is a point"},
       {"steps: []", "f:1:1: unexpected \"steps\""},
       {"- {at: [", "f:1:"},
+      {"  - {at: ibv_alloc_pd, delay: 1ms}\n- {at: ibv_reg_mr, fail: ENOMEM}",
+       "f:2:1: a second YAML document"},
+      {"- {at: ibv_alloc_pd, delay: 1ms}\n---\n- {at: ibv_reg_mr, fail: ENOMEM}", "f:3:1: a second YAML"},
+      {"faults:\n- at=ibv_alloc_pd,delay=1ms\nfaults:\n- at=ibv_reg_mr,fail=EIO",
+       "f:3:1: 'faults' is given twice"},
+      {"- {at: ibv_alloc_pd, delay: [1ms, 2ms]}", "f:1:22: 'delay' needs one value"},
+      {"- {at: ibv_alloc_pd, delay: 1ms, at: ibv_reg_mr}", "f:1:34:"},
       {"# Nothing.\n", "f holds no faults"},
   };
   for (const auto& mistake : mistakes) {
     EXPECT_THAT([&] { parse_fault_list(mistake.first, "f"); },
                 ThrowsMessage<BadInput>(HasSubstr(mistake.second)));
   }
+}
+
+TEST(ExecFaults, AliasesCannotBlowAFileUp) {
+  std::string text = "- &a [" + std::string(2000, ',') + "]\n";
+  for (int copy = 0; copy < 1000; ++copy) text += "- *a\n";
+  EXPECT_THAT([&] { parse_fault_list(text, "f"); },
+              ThrowsMessage<BadInput>(HasSubstr("with aliases expanded")));
+}
+
+TEST(ExecSuppressions, AreReadAsPeopleSaveThem) {
+  using namespace std::string_view_literals;
+  for (const std::string_view text :
+       {"\xef\xbb\xbfleak\r\n"sv, "\xff\xfel\0e\0a\0k\0"sv, "#\rLeak\xc2\xa0"sv}) {
+    Suppressions suppressions;
+    suppressions.add(text, "f");
+    std::vector<Finding> findings = {{.kind = "leak"}};
+    suppressions.apply(findings);
+    EXPECT_TRUE(findings.empty()) << text;
+  }
+}
+
+TEST(ExecSuppressions, AMisspeltKindIsRefused) {
+  EXPECT_THAT([] { Suppressions().add("leaks:setup", "f"); },
+              ThrowsMessage<BadInput>(HasSubstr("f:1: \"leaks\" is no kind of finding; did you mean leak?")));
+}
+
+TEST(ExecSuppressions, KnowTheKindsThatTheManualLists) {
+  std::set<std::string> listed;
+  std::istringstream page(read_file(VERBSTORM_SOURCE_DIR "/docs/checks.md"));
+  for (std::string line; std::getline(page, line);) {
+    if (!line.starts_with("| `")) continue;
+    std::istringstream cell(line.substr(2, line.find(" |") - 2));
+    for (std::string word; cell >> word;) listed.insert(word.substr(1, word.rfind('`') - 1));
+  }
+  EXPECT_THAT(listed, testing::UnorderedElementsAreArray(finding_kinds));
 }
 
 TEST(ExecFaults, AProcessIsSelectedByNameNumberOrArguments) {

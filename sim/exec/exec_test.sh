@@ -123,6 +123,48 @@ test_hang() {
   says 'by_epoll.c:[0-9]+'
 }
 
+test_as_alone() {
+  ending describe </dev/null >alone
+  exits 0 -- sh -c 'ending describe </dev/null >watched'
+  diff alone watched || fail "the process is not as it is alone"
+  exits 0 -- ending pthread-exit
+  exits 0 --fault at=ibv_alloc_pd,delay=1ms -- ending pthread-exit
+  exits 1 --timeout 2s -- ending hang
+  json '.results[0].findings[0].stacks[0] | .title == "\"helper\" stands at" and any(.frames[]; .function == "work")'
+}
+
+test_deaths() {
+  exits 1 -- sh -c 'ending sigpipe; true'
+  says 'ending\[1\] got SIGPIPE .*ending.c:[0-9]+'
+  exits 1 -- sh -c 'ending alarm; true'
+  says 'ending\[1\] was killed by SIGALRM'
+  exits 1 -- bash -c '(ending sigkill &) | cat'
+  says 'ending\[1\] was killed by SIGKILL'
+  for stop in 'kill $!' 'kill -9 $!' 'env kill -HUP $!'; do
+    exits 0 -- sh -c "rm -f ready; ending wait & until [ -e ready ]; do sleep 0.1; done; $stop; wait; true"
+  done
+}
+
+test_lost_journal() {
+  exits 3 -- ending close
+  says 'journal of ending\[1\] could not be written: the program closed'
+  exits 3 -- ending reuse
+  [ ! -s own-file ] || fail "the journal went into the program's file"
+  exits 3 -- sh -c 'ending file-limit; true'
+  mkdir small
+  unshare --mount sh -c 'mount -t tmpfs -o size=64k none small &&
+    TMPDIR=$PWD/small exec verbstorm exec -- sh -c "ending; cat /dev/zero >small/filler; ending; true"' >log 2>&1 &&
+    fail "it passed on a full disk"
+  says 'No space left'
+  says 'ERROR'
+}
+
+test_endless_retries() {
+  exits 0 -- keep-alive "$rxe" 6
+  exits 1 --timeout 3s -- keep-alive "$rxe" 7
+  says 'retry_count = 7, with which rxe retries for ever'
+}
+
 test_left_waiting() {
   write_ping_script
   exits 0 --timeout 12s --fault 'at=rdma_resolve_route,process=rping -c,fail=ENETUNREACH' -- sh rping.sh

@@ -1,17 +1,20 @@
 #include "sim/exec/fault_list.hpp"
 
 #include <fmt/core.h>
-#include <yaml-cpp/yaml.h>
 
-#include <sstream>
+#include <set>
+
+#include "sim/input/fault_node.hpp"
 
 namespace verbstorm::exec {
 namespace {
 
 using faults::BadFault;
 using faults::Fault;
+using input::InputError;
+using input::Node;
 
-Fault for_a_program(Fault fault) {
+void check_fits_a_program(const Fault& fault) {
   if (fault.side != Side::none || fault.path >= 0) {
     throw BadFault(
         fault.side != Side::none ? "side" : "path",
@@ -20,93 +23,67 @@ Fault for_a_program(Fault fault) {
   if (fault.at == faults::Point::alloc()) {
     throw BadFault("at", "alloc is a point in the RTRS stack only; name an rdma-core function or an event");
   }
-  return fault;
 }
 
-BadInput error_at(const std::string& file_name, const YAML::Mark& mark, std::string_view what) {
-  return BadInput(fmt::format("{}:{}:{}: {}", file_name, mark.line + 1, mark.column + 1, what));
-}
-
-struct FlatFault {
-  faults::Fields fields;
-  std::map<std::string, YAML::Mark> marks;
-
-  void add(const YAML::Node& map, const std::string& parent) {
-    for (const auto& entry : map) {
-      const std::string key = parent + entry.first.Scalar();
-      marks[key] = entry.first.Mark();
-      if (entry.second.IsMap() && parent.empty()) {
-        add(entry.second, key + ".");
-      } else {
-        fields.emplace_back(key, entry.second.Scalar());
-      }
+// Null if the file has no such key.
+const Node* list_in(const Node& root) {
+  if (root.kind != Node::Kind::map) return &root;
+  const Node* list = nullptr;
+  std::set<std::string_view> seen;
+  for (std::size_t at = 0; at < root.items.size(); at += 2) {
+    const Node& key = root.items[at];
+    const Node& value = root.items[at + 1];
+    constexpr std::array<std::string_view, 4> keys{"faults", "name", "description", "version"};
+    const auto* known =
+        std::ranges::find_if(keys, [&](auto each) { return input::same_word(key.text, each); });
+    if (known == keys.end()) {
+      throw InputError(key.position, fmt::format("unexpected \"{}\"; the file is a list of faults, alone or "
+                                                 "under faults:",
+                                                 key.text));
     }
+    if (!seen.insert(*known).second)
+      throw InputError(key.position, fmt::format("'{}' is given twice; join the two", key.text));
+    if (*known == "version" && value.text != "1")
+      throw InputError(value.position, "this verbstorm reads format version 1; upgrade verbstorm");
+    if (*known == "faults") list = &value;
   }
-};
-
-Fault read_entry(const YAML::Node& node, const std::string& file_name) {
-  FlatFault flat;
-  try {
-    if (!node.IsMap()) return parse_program_fault(node.Scalar());
-    flat.add(node, "");
-    return for_a_program(faults::parse_fault(flat.fields));
-  } catch (const BadFault& error) {
-    const auto mark = flat.marks.find(error.key());
-    throw error_at(file_name, mark != flat.marks.end() ? mark->second : node.Mark(), error.what());
-  }
+  return list;
 }
 
-YAML::Node list_in(const YAML::Node& root, const std::string& file_name) {
-  if (!root.IsMap()) return root;
-  for (const auto& entry : root) {
-    const std::string key = entry.first.Scalar();
-    if (key == "faults" || key == "name" || key == "description") continue;
-    if (key == "version" && entry.second.Scalar() == "1") continue;
-    throw error_at(
-        file_name, entry.first.Mark(),
-        fmt::format("unexpected \"{}\"; the file is a list of faults, alone or under faults:", key));
-  }
-  return root["faults"];
-}
-
-std::vector<Fault> read_yaml(const std::string& text, const std::string& file_name) try {
-  const YAML::Node list = list_in(YAML::Load(text), file_name);
+std::vector<Fault> read_yaml(std::string_view text, const std::string& file_name) try {
+  const Node root = input::parse_document(text);
+  const Node* list = list_in(root);
   std::vector<Fault> faults;
-  if (!list || list.IsNull()) return faults;
-  if (!list.IsSequence()) throw error_at(file_name, list.Mark(), "expected a list of faults");
-  for (const YAML::Node& node : list) faults.push_back(read_entry(node, file_name));
+  if (list == nullptr || list->kind == Node::Kind::nothing) return faults;
+  if (list->kind != Node::Kind::list) throw InputError(list->position, "expected a list of faults");
+  for (const Node& node : list->items) faults.push_back(input::read_fault(node, check_fits_a_program));
   return faults;
-} catch (const YAML::Exception& error) {
-  throw error_at(file_name, error.mark, error.msg);
+} catch (const InputError& error) {
+  throw error.in(file_name);
 }
 
 }  // namespace
 
 Fault parse_program_fault(std::string_view spec) {
-  return for_a_program(faults::parse_fault(spec));
+  Fault fault = faults::parse_fault(spec);
+  check_fits_a_program(fault);
+  return fault;
 }
 
-std::vector<Fault> parse_fault_list(const std::string& text, const std::string& file_name) {
+std::vector<Fault> parse_fault_list(std::string_view bytes, const std::string& file_name) {
+  const std::string text = input::to_text(bytes);
   std::vector<Fault> faults;
-  std::istringstream lines(text);
-  int number = 0;
-  for (std::string line; std::getline(lines, line);) {
-    ++number;
-    std::erase(line, '\r');
-    if (constexpr std::string_view mark = "\xef\xbb\xbf"; line.starts_with(mark)) line.erase(0, mark.size());
-    const std::size_t start = line.find_first_not_of(" \t");
-    if (start == std::string::npos || line[start] == '#') continue;
-    const std::size_t after_key = line.find_first_of("=:-[{", start);
-    if (faults.empty() && (after_key == std::string::npos || line[after_key] != '=')) {
-      faults = read_yaml(text, file_name);
-      break;
-    }
+  bool is_yaml = false;  // The first line decides.
+  input::for_each_line(text, file_name, [&](std::string_view line, const std::string& place) {
+    const std::size_t after_key = line.find_first_of("=:-[{");
+    is_yaml |= faults.empty() && (after_key == std::string_view::npos || line[after_key] != '=');
     try {
-      faults.push_back(parse_program_fault(line));
+      if (!is_yaml) faults.push_back(parse_program_fault(line));
     } catch (const BadFault& error) {
-      throw BadInput(fmt::format("{}:{}: {}", file_name, number, error.what()));
+      throw BadInput(fmt::format("{}: {}", place, error.what()));
     }
-  }
+  });
+  if (is_yaml) faults = read_yaml(text, file_name);
   if (faults.empty()) throw BadInput(file_name + " holds no faults");
   return faults;
 }

@@ -12,6 +12,6 @@ namespace verbstorm::exec {
 faults::Fault parse_program_fault(std::string_view spec);
 
 // YAML, as under a scenario's `faults:`, with that key or without; or one command-line fault on each line.
-std::vector<faults::Fault> parse_fault_list(const std::string& text, const std::string& file_name);
+std::vector<faults::Fault> parse_fault_list(std::string_view bytes, const std::string& file_name);
 
 }  // namespace verbstorm::exec

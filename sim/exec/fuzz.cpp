@@ -12,6 +12,13 @@ using faults::Fault;
 
 constexpr int confirming_runs = 3;
 
+// Where a hung thread happens to stand says little, and the same bug can stop either end.
+std::string identity_of(const Finding& error) {
+  const Frame* frame =
+      error.stacks.empty() || error.kind == "hang" ? nullptr : culprit(error.stacks.front().frames);
+  return frame != nullptr ? fmt::format("{} at {}", error.kind, location(*frame)) : error.kind;
+}
+
 class Fuzzer {
  public:
   Fuzzer(Campaign& campaign, Baseline baseline, const FuzzLimits& limits)
@@ -69,11 +76,11 @@ class Fuzzer {
                 campaign_.suppressions);
   }
 
-  // Keeps the outcome if the same kind of error comes again.
+  // Keeps the outcome if the same bug comes again.
   bool fails_alike(const std::vector<Fault>& delays, Outcome& kept) {
     Outcome outcome = attempt(delays);
     const Finding* error = first_error(outcome.result);
-    if (error == nullptr || error->kind != first_error(kept.result)->kind) return false;
+    if (error == nullptr || identity_of(*error) != identity_of(*first_error(kept.result))) return false;
     kept = std::move(outcome);
     return true;
   }

@@ -82,10 +82,12 @@ void set_environment(const RunFolder& folder, const std::filesystem::path& libra
 }
 
 // False once there are no children left.
-bool reap(pid_t program, Board& board) {
+bool reap(pid_t program, const RunFolder& folder) {
+  Board& board = folder.board();
   int status = 0;
   pid_t ended = 0;
   while ((ended = ::waitpid(-1, &status, WNOHANG)) > 0) {
+    if (WIFSIGNALED(status)) record_signal(folder.path().c_str(), {0, ended, WTERMSIG(status)});
     if (ended != program) continue;
     board.wait_status = status;
     board.program_ended = true;
@@ -121,8 +123,7 @@ template <typename Start>
   ::sigaddset(&awaited, SIGCHLD);
   ::sigaddset(&awaited, SIGTERM);
   bool interrupted = false;
-  while (!interrupted && reap(program, folder.board()))
-    interrupted = ::sigwaitinfo(&awaited, nullptr) == SIGTERM;
+  while (!interrupted && reap(program, folder)) interrupted = ::sigwaitinfo(&awaited, nullptr) == SIGTERM;
   kill_descendants();
   std::error_code ignored;
   if (::getppid() != launcher) std::filesystem::remove_all(folder.path(), ignored);
@@ -141,8 +142,13 @@ RunFolder::RunFolder(std::span<const faults::Fault> faults, std::uint32_t visits
   if (path_.empty()) host::fail_to("make a temporary folder");
   std::string lines;
   for (const faults::Fault& fault : faults) lines += to_string(fault) + '\n';
-  write_file(faults_file(path_), lines);
-  board_ = map_board(path_);
+  try {
+    write_file(faults_file(path_), lines);
+    board_ = map_board(path_);
+  } catch (const Failure&) {
+    std::filesystem::remove_all(path_);
+    throw;
+  }
   board_->start = std::chrono::steady_clock::now().time_since_epoch();
   board_->visits_per_point = visits_per_point;
 }

@@ -14,8 +14,9 @@ using How = Ending::How;
 
 constexpr Duration tick = 100ms;
 constexpr Duration between_searches = 500ms;
-// For a process that is exiting, has crashed or is asked why it hangs, on a machine that may be overloaded.
+// For a process that is exiting or has crashed, on a machine that may be overloaded.
 constexpr Duration time_to_report = 30s;
+constexpr Duration patience_for_an_ack = 5s;
 
 class Supervisor {
  public:
@@ -49,6 +50,8 @@ class Supervisor {
     const Time now = board_.now();
     std::uint64_t progress = board_.program_ended ? 1 : 0;
     for (const Slot& slot : folder_.slots()) progress += 1 + slot.progress + (slot.exiting ? 1 : 0);
+    if (any_running([](const Slot& slot) { return slot.delaying.load(); }))
+      last_delay_ = last_progress_ = now;
     ending_.longest_quiet = std::max(ending_.longest_quiet, now - last_progress_);
     if (std::exchange(progress_, progress) != progress) last_progress_ = now;
     if (board_.program_ended) program_ended_ = std::min(program_ended_, now);
@@ -60,7 +63,7 @@ class Supervisor {
     if (now - last_search_ >= between_searches && find_escapee()) return How::escaped;
     const auto writing_report = [](const Slot& slot) { return slot.exiting || slot.fatal_signal != 0; };
     if (quiet < time_to_report && any_running(writing_report)) return std::nullopt;
-    if (any_running([](const Slot& slot) { return slot.stuck.load(); })) return How::hung;
+    if (any_running([&](const Slot& slot) { return is_stuck(slot); })) return How::hung;
     if (board_.program_ended) {
       const bool overstayed = now - program_ended_ > 5 * patience_.left_behind;
       if ((quiet > patience_.left_behind || overstayed) && !awaits_ack(quiet)) return How::finished;
@@ -74,9 +77,16 @@ class Supervisor {
     return std::nullopt;
   }
 
+  // It has waited for an ack for so long that none is coming.
+  [[nodiscard]] bool is_stuck(const Slot& slot) const {
+    return slot.stalled &&
+           board_.now() - patience_for_an_ack > std::max(slot.destroying_since(), last_delay_);
+  }
+
   // Such a process is given the time to find out whether it is stuck.
   [[nodiscard]] bool awaits_ack(Duration quiet) const {
-    return quiet < time_to_report && any_running([](const Slot& slot) { return slot.destroying.load(); });
+    return quiet < time_to_report &&
+           any_running([](const Slot& slot) { return slot.destroying_since() != never; });
   }
 
   [[nodiscard]] bool harmed_have_ended() const {
@@ -97,16 +107,15 @@ class Supervisor {
 
   void stop(How how) {
     ending_.how = how;
+    // Whatever dies from here on, the bench has killed.
+    record_signal(folder_.path().c_str(), end_of_run);
     if (how == How::escaped) return;
     for (const Slot& slot : folder_.slots()) {
-      if (is_running(slot.pid)) ending_.remaining.push_back(slot.name());
+      if (!is_running(slot.pid)) continue;
+      ending_.remaining.push_back(slot.name());
+      if (how == How::hung || how == How::endless) ending_.hung.push_back({&slot, is_stuck(slot)});
     }
-    if (how != How::hung && how != How::endless) return;
-    board_.explain_hang = true;
-    const Time deadline = board_.now() + time_to_report;
-    while (board_.now() < deadline && any_running([](const Slot& slot) { return !slot.explained; })) {
-      tree_.await_end(tick);
-    }
+    stop_and_look(ending_.hung);
   }
 
   Patience patience_;
@@ -116,6 +125,7 @@ class Supervisor {
   Ending ending_;
   std::uint64_t progress_ = 0;
   Time last_progress_{};
+  Time last_delay_{};
   Time last_search_{};
   Time program_ended_ = never;
 };

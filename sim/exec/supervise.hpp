@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "sim/exec/hang.hpp"
 #include "sim/exec/launch.hpp"
 #include "sim/exec/trial.hpp"
 
@@ -11,8 +12,8 @@ namespace verbstorm::exec {
 struct Ending {
   enum class How : std::uint8_t {
     finished,   // Perhaps leaving processes behind.
-    hung,       // Its processes have been asked why.
-    endless,    // Likewise.
+    hung,       // No process gets anywhere.
+    endless,    // They do, and never finish.
     peer_gone,  // Those that are left wait for one that a fault made give up.
     escaped,    // A process uses RDMA unseen.
   };
@@ -20,6 +21,7 @@ struct Ending {
   std::vector<std::string> remaining;  // The processes that were ended, or the one that escaped.
   std::optional<int> wait_status;      // The program's, if it ended by itself.
   Duration longest_quiet{};
+  std::vector<Hung> hung;  // After `hung` or `endless`: each process that was still there.
 };
 
 // Runs the program until it ends, or has to be ended.

@@ -6,7 +6,9 @@
 #include <algorithm>
 
 #include "sim/core/failure.hpp"
+#include "sim/core/finding_kinds.hpp"
 #include "sim/core/units.hpp"
+#include "sim/input/text.hpp"
 
 namespace verbstorm::exec {
 namespace {
@@ -21,6 +23,17 @@ std::string as_glob(std::string_view pattern) {
   return glob + "*";
 }
 
+std::string_view kind_named(std::string_view word, const std::string& place) {
+  if (word == "*") return word;
+  for (const std::string_view kind : finding_kinds) {
+    if (input::same_word(word, kind)) return kind;
+  }
+  const auto likely = closest(word, finding_kinds);
+  throw BadInput(fmt::format(
+      "{}: \"{}\" is no kind of finding; {}", place, word,
+      likely ? fmt::format("did you mean {}?", *likely) : "a line reads like leak:setup_buffers"));
+}
+
 bool mentions(const Finding& finding, const std::string& glob) {
   const auto matches = [&](const std::string& text) { return ::fnmatch(glob.c_str(), text.c_str(), 0) == 0; };
   const auto in_frame = [&](const Frame& frame) {
@@ -33,24 +46,13 @@ bool mentions(const Finding& finding, const std::string& glob) {
 
 }  // namespace
 
-void Suppressions::add(std::string_view text, const std::string& file_name) {
-  for (int number = 1; !text.empty(); ++number) {
-    const std::size_t end = std::min(text.find('\n'), text.size());
-    const std::string_view line = trim(text.substr(0, end));
-    text.remove_prefix(std::min(end + 1, text.size()));
-    if (line.empty() || line.starts_with('#')) continue;
-
-    const std::size_t colon = std::min(line.find(':'), line.size());
-    const std::string_view kind = trim(line.substr(0, colon));
-    const std::string origin = fmt::format("{}:{}", file_name, number);
-    if (kind != "*" &&
-        (kind.empty() || kind.find_first_not_of("abcdefghijklmnopqrstuvwxyz-") != std::string_view::npos)) {
-      throw BadInput(fmt::format("{}: \"{}\" is no kind of finding; a line reads like leak:setup_buffers",
-                                 origin, kind));
-    }
-    entries_.push_back(
-        {origin, std::string(kind), as_glob(trim(line.substr(std::min(colon + 1, line.size()))))});
-  }
+void Suppressions::add(std::string_view bytes, const std::string& file_name) {
+  input::for_each_line(
+      input::to_text(bytes), file_name, [&](std::string_view line, const std::string& place) {
+        const std::size_t colon = std::min(line.find(':'), line.size());
+        entries_.push_back({place, std::string(kind_named(trim(line.substr(0, colon)), place)),
+                            as_glob(trim(line.substr(std::min(colon + 1, line.size()))))});
+      });
 }
 
 void Suppressions::apply(std::vector<Finding>& findings) {

@@ -14,7 +14,7 @@ namespace verbstorm::exec {
 class Suppressions {
  public:
   // Throws BadInput, with the file's name and the line.
-  void add(std::string_view text, const std::string& file_name);
+  void add(std::string_view bytes, const std::string& file_name);
 
   // Removes the findings that match.
   void apply(std::vector<Finding>& findings);

@@ -10,6 +10,7 @@
 #include <fstream>
 #include <set>
 
+#include "sim/core/fatal_signal.hpp"
 #include "sim/core/file_frames.hpp"
 #include "sim/core/file_journal.hpp"
 #include "sim/core/files.hpp"
@@ -49,6 +50,27 @@ bool has_kind(const std::vector<Finding>& findings, std::string_view kind) {
   return std::ranges::find(findings, kind, &Finding::kind) != findings.end();
 }
 
+std::vector<SignalRecord> read_signals(const RunFolder& folder) {
+  std::ifstream file(folder.path() / signals_name, std::ios::binary);
+  std::vector<SignalRecord> records;
+  for (SignalRecord record{};
+       file.read(reinterpret_cast<char*>(&record), sizeof record) && record.signal != 0;)
+    records.push_back(record);
+  return records;
+}
+
+// The signal that the process died of, unless the test itself sent it that; or 0.
+int unsent_death(const std::vector<SignalRecord>& records, pid_t process) {
+  const auto death = std::ranges::find_if(
+      records, [&](const SignalRecord& record) { return record.sender == 0 && record.target == process; });
+  if (death == records.end()) return 0;
+  const auto sent_it = [&](const SignalRecord& record) {
+    return record.sender != 0 && record.signal == death->signal &&
+           (record.target == process || record.target == 0);
+  };
+  return std::ranges::any_of(records, sent_it) ? 0 : death->signal;
+}
+
 // Joins the processes' journals into one result.
 class Collector {
  public:
@@ -78,24 +100,20 @@ class Collector {
     if (slot.exiting) process.exit_status = slot.exit_status;
     for (const auto& [key, value] : journal.facts) {
       if (key == device_fact) devices_.insert(value);
-      if (key != visits_fact) continue;
-      const std::size_t before = process.visits.size();
-      process.visits.resize(before + value.size() / sizeof(faults::Visit));
-      std::memcpy(static_cast<void*>(process.visits.data() + before), value.data(), value.size());
+      if (key == visit_fact) process.visits.push_back(from_bytes<faults::Visit>(value));
     }
     for (const std::size_t fault : journal.faults_fired) outcome_.fired.at(fault) = true;
     outcome_.result.faults_fired += journal.faults_fired.size();
 
-    if (slot.fatal_signal != 0 && !has_kind(journal.findings, "crash")) {
-      journal.findings.push_back(
-          {.kind = "crash",
-           .message = fmt::format("{} got SIG{}", process.name, ::sigabbrev_np(slot.fatal_signal)),
-           .time = journal.trace.empty() ? Time{} : journal.trace.back().time});
+    for (Finding& finding : journal.findings) {
+      for (TitledStack& stack : finding.stacks) stack.frames = symbolise_from_files(stack.frames);
+    }
+    if (std::optional<Finding> last = how_it_ended(slot, index, journal)) {
+      if (last->task != 0) last->task_name = task_name(journal, last->task);
+      journal.findings.push_back(std::move(*last));
     }
     for (Finding& finding : journal.findings) {
       finding.process = process.name;
-      for (TitledStack& stack : finding.stacks) stack.frames = symbolise_from_files(stack.frames);
-      if (finding.kind == "hang") weigh_hang(finding, slot);
       outcome_.result.findings.push_back(std::move(finding));
     }
     for (TraceLine& line : journal.trace) {
@@ -104,18 +122,40 @@ class Collector {
     }
   }
 
+  std::optional<Finding> how_it_ended(const Slot& slot, std::size_t index,
+                                      const JournalContents& journal) const {
+    if (const auto hung = std::ranges::find(ending_.hung, &slot, &Hung::slot); hung != ending_.hung.end()) {
+      Finding finding = explain_hang(*hung, journal);
+      finding.time = ended_at_;
+      weigh_hang(finding, *hung);
+      return finding;
+    }
+    Finding crash{.kind = "crash", .time = journal.trace.empty() ? Time{} : journal.trace.back().time};
+    if (slot.fatal_signal != 0) {
+      crash.message = fmt::format("{} {}", slot.name(), describe_crash(slot.fatal_signal, slot.null_access));
+      if (!slot.crash_described) return crash;
+      crash.task = slot.crashed_task;
+      crash.stacks = {
+          {"crashed at", symbolise_from_maps(maps_file(folder_.path(), index), slot.crash_stack)}};
+      return crash;
+    }
+    const int signal = unsent_death(signals_, slot.pid);
+    if (signal == 0 || has_kind(journal.findings, "memory-error")) return std::nullopt;
+    crash.message = fmt::format("{} was killed by {}, which no other process of the test sent it",
+                                slot.name(), signal_name(signal));
+    return crash;
+  }
+
   // When one process hangs, its peers wait too. The error is the one that is stuck, or that a fault harmed.
-  void weigh_hang(Finding& finding, const Slot& slot) const {
-    const auto guilt = [](const Slot& each) {
-      return !each.explained ? 0 : each.stuck ? 2 : each.harmed ? 1 : 0;
-    };
-    if (std::ranges::any_of(folder_.slots(), [&](const Slot& other) { return guilt(other) > guilt(slot); })) {
+  void weigh_hang(Finding& finding, const Hung& hung) const {
+    const auto guilt = [](const Hung& each) { return each.stuck ? 2 : each.slot->harmed ? 1 : 0; };
+    if (std::ranges::any_of(ending_.hung, [&](const Hung& other) { return guilt(other) > guilt(hung); })) {
       finding.kind = "left-waiting";
       finding.severity = Severity::warning;
     } else if (ending_.how == How::endless) {
       finding.details.insert(finding.details.begin(), finding.message);
-      finding.message =
-          fmt::format("{} is still at work after {}", slot.name(), format_duration(trial_.patience.total));
+      finding.message = fmt::format("{} is still at work after {}", hung.slot->name(),
+                                    format_duration(trial_.patience.total));
     }
   }
 
@@ -136,17 +176,15 @@ class Collector {
   const Trial& trial_;
   const RunFolder& folder_;
   const Ending& ending_;
+  Time ended_at_ = folder_.board().now();
+  std::vector<SignalRecord> signals_ = read_signals(folder_);
   Outcome outcome_;
   std::set<std::string> devices_;
 };
 
 std::optional<Finding> judge_status(int wait_status, bool harmed) {
   if (WIFSIGNALED(wait_status)) {
-    const int signal = WTERMSIG(wait_status);
-    const char* name = ::sigabbrev_np(signal);
-    return Finding{"crash", fmt::format("the program was killed by {}",
-                                        name != nullptr ? fmt::format("SIG{}", name)
-                                                        : fmt::format("signal {}", signal))};
+    return Finding{"crash", "the program was killed by " + signal_name(WTERMSIG(wait_status))};
   }
   if (WEXITSTATUS(wait_status) == 0 || harmed) return std::nullopt;
   return Finding{"exit-status",
@@ -193,6 +231,20 @@ std::string why_unseen(const Ending& ending) {
       how, causes);
 }
 
+// Empty if all that every process did is on record.
+std::string why_unchecked(const RunFolder& folder) {
+  if (folder.board().start_failed)
+    return "the checks could not be set up in a process; see its standard error";
+  for (const Slot& slot : folder.slots()) {
+    if (slot.journal_error == 0) continue;
+    return fmt::format("the run was not checked to its end: the journal of {} could not be written: {}",
+                       slot.name(),
+                       slot.journal_error == EBADF ? "the program closed its descriptor"
+                                                   : std::strerror(slot.journal_error));
+  }
+  return {};
+}
+
 void judge(RunResult& result) {
   if (result.verdict != Verdict::error)
     result.verdict = first_error(result) != nullptr ? Verdict::fail : Verdict::pass;
@@ -221,9 +273,12 @@ Outcome run_trial(const Trial& trial, Suppressions& suppressions) {
   }
   Outcome outcome = Collector(trial, folder, ending).collect();
   RunResult& result = outcome.result;
-  if (folder.slots().empty() || ending.how == How::escaped) {
-    result.verdict = Verdict::error;
+  result.reason = why_unchecked(folder);
+  if (result.reason.empty() && (folder.slots().empty() || ending.how == How::escaped))
     result.reason = why_unseen(ending);
+  if (!result.reason.empty()) {
+    result.verdict = Verdict::error;
+    suppressions.apply(result.findings);
     return outcome;
   }
   std::optional<Finding> last = judge_ending(trial, folder, ending, result);

@@ -117,6 +117,7 @@ void Engine::check_and_perform(Invocation& call, checks::Subject subject, faults
   bool safe = false;
   tracer_.checking(entry, [&] { safe = checker_.before(call); });
   if (!safe) return call.answer(call, EINVAL);
+  if (bench_.watcher != nullptr) bench_.watcher->checked(call);
 
   try {
     if (failure != nullptr) {
@@ -132,6 +133,7 @@ void Engine::check_and_perform(Invocation& call, checks::Subject subject, faults
   if (call.error == 0) adopt_made(call);
   tracer_.checking(entry, [&] { checker_.after(call); });
   tracer_.leave(entry);
+  if (bench_.watcher != nullptr) bench_.watcher->checked(call);
   if (call.op == Op::rdma_get_cm_event && call.error == 0) {
     injector_.passed(Point::event((*std::get<1>(call.args<Op::rdma_get_cm_event>()))->event));
   }

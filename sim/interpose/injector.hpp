@@ -41,8 +41,11 @@ class Injector {
   [[nodiscard]] std::size_t times_fired() const { return times_fired_; }
 
   void visit(const Victim& victim) {
-    if (triggers_.keeps_visits())
-      triggers_.visit(victim.point, victim.subject.label, bench_.environment.task());
+    if (!triggers_.keeps_visits()) return;
+    const std::size_t before = triggers_.visits().size();
+    triggers_.visit(victim.point, victim.subject.label, bench_.environment.task());
+    if (bench_.watcher != nullptr && triggers_.visits().size() > before)
+      bench_.watcher->visited(triggers_.visits().back());
   }
   void fire(faults::ArmedFault& strike, const Victim& victim);
 

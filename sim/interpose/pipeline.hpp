@@ -36,6 +36,10 @@ class Watcher {
   virtual void returned(Op /*op*/, Label /*label*/, int /*error*/) {}
   // A CM event or a completion, as the program got it. `ok` says that its status is 0.
   virtual void delivered(faults::Point /*point*/, Label /*label*/, bool /*ok*/) {}
+  // The checks have seen this call begin, or return. Nested calls are not left out of these.
+  virtual void checked(const Call& /*call*/) {}
+  // Each one that Pipeline::reached() will list.
+  virtual void visited(const faults::Visit& /*visit*/) {}
   virtual void uses_device(const ibv_device& /*device*/) {}
   virtual void fired(const faults::Fault& /*fault*/, Label /*label*/) {}
 };

@@ -5,7 +5,31 @@
 #include <algorithm>
 #include <cctype>
 
+#include "sim/report/text.hpp"
+
 namespace verbstorm::report {
+namespace {
+
+// What a report cannot show as it is, printf can make. The shell drops the newlines at the end of a command's
+// output, so those come from IFS, whose third character is one.
+std::string spelt_out(std::string_view word) {
+  std::string ending;
+  for (; word.ends_with('\n'); word.remove_suffix(1)) ending += "${IFS#??}";
+  std::string format;
+  for (const char each : word) {
+    const auto byte = static_cast<unsigned char>(each);
+    if (each == '\n') {
+      format += "\\n";
+    } else if (byte < ' ' || byte > '~' || each == '\'' || (each == '-' && format.empty())) {
+      format += fmt::format("\\{:03o}", byte);
+    } else {
+      format.append(each == '%' || each == '\\' ? 2 : 1, each);
+    }
+  }
+  return fmt::format(R"sh("$(printf '{}'){}")sh", format, ending);
+}
+
+}  // namespace
 
 std::string clock_text(Time time) {
   const auto milliseconds = std::chrono::duration_cast<std::chrono::milliseconds>(time).count();
@@ -48,14 +72,19 @@ std::string shell_word(const std::string& word) {
            std::string_view("_-./+=:@,").find(static_cast<char>(letter)) != std::string_view::npos;
   };
   if (!word.empty() && std::ranges::all_of(word, plain)) return word;
+  if (printable(word) != word) return spelt_out(word);
   std::string quoted = "'";
   for (const char letter : word) quoted += letter == '\'' ? std::string("'\\''") : std::string(1, letter);
   return quoted + "'";
 }
 
+std::string path_word(const std::string& path) {
+  return shell_word(path.starts_with('-') ? "./" + path : path);
+}
+
 std::string replay_command(const RunResult& result) {
   return result.replay.empty() || !result.rerun.empty() ? result.rerun
-                                                        : "verbstorm replay " + shell_word(result.replay);
+                                                        : "verbstorm replay " + path_word(result.replay);
 }
 
 std::string tally(std::span<const RunResult> results) {

@@ -16,6 +16,8 @@ std::string source_of(const Finding& finding);  // Where the program's own code 
 std::string frame_text(const Frame& frame);
 // Quoted, if a shell would need that.
 std::string shell_word(const std::string& word);
+// The same for a file's name, which must not read as an option.
+std::string path_word(const std::string& path);
 // A command that repeats the run, or empty.
 std::string replay_command(const RunResult& result);
 // "7 passed, 1 failed"

@@ -2,6 +2,7 @@
 #include <yaml-cpp/yaml.h>
 
 #include "sim/report/formats.hpp"
+#include "sim/report/phrases.hpp"
 #include "sim/report/story.hpp"
 #include "sim/report/text.hpp"
 
@@ -244,6 +245,18 @@ TEST(Formats, HtmlDrawsEachFindingAndLoadsNothing) {
   EXPECT_THAT(html, HasSubstr("<svg"));
   EXPECT_THAT(html, HasSubstr("ADDR_RESOLVED id#1"));
   EXPECT_THAT(html, Not(testing::AnyOf(HasSubstr("://"), HasSubstr("<script"), HasSubstr("src="))));
+}
+
+TEST(Rerun, EachWordIsTheSameWhenPasted) {
+  for (const std::string word :
+       {"a b", "it's", "one\ntwo", "-n\n\n", "100%\t\\n'\x1b\xff", "$HOME\n`id`", ""}) {
+    const std::string command = printable("printf %s. " + shell_word(word));
+    const std::unique_ptr<std::FILE, int (*)(std::FILE*)> shell(::popen(command.c_str(), "r"), ::pclose);
+    std::string echoed(100, '\0');
+    echoed.resize(std::fread(echoed.data(), 1, echoed.size(), shell.get()));
+    EXPECT_EQ(echoed, word + ".") << command;
+  }
+  EXPECT_EQ(path_word("-x.yaml"), "./-x.yaml");
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
 add_subdirectory(kernel_rnbd)
 verbstorm_library(verbstorm_scenario LINK verbstorm_interpose verbstorm_fabric verbstorm_sched verbstorm_host
-                  verbstorm_report verbstorm_kernel_rnbd rtrs_rnbd rtrs yaml-cpp::yaml-cpp)
+                  verbstorm_report verbstorm_kernel_rnbd rtrs_rnbd rtrs verbstorm_input)
 
 # It is compiled part by part, so that a program can link the format without the player.
 set_target_properties(verbstorm_scenario PROPERTIES UNITY_BUILD_MODE GROUP)
@@ -10,9 +10,7 @@ foreach(part format peer player referee)
   target_sources(verbstorm_scenario PRIVATE ${sources})
   set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${part})
 endforeach()
-# libFuzzer has its own build of these.
-set_source_files_properties(format/codec.cpp format/document_parser.cpp format/document_writer.cpp
-                            PROPERTIES UNITY_GROUP document)
+verbstorm_compile_apart(format/codec.cpp)  # libFuzzer has its own build of it.
 
 if(BUILD_TESTING)
   verbstorm_tests(scenario_test SOURCES kernel_limits_test.cpp play_test.cpp format/format_test.cpp

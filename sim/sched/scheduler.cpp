@@ -16,7 +16,6 @@ using namespace std::chrono_literals;
 
 // A timer this near may fire while tasks can still run. It covers the fabric's latencies, not timeouts.
 constexpr Duration clock_horizon = 100us;
-constexpr std::uint32_t most_points_per_tick = 5'000'000;
 constexpr TaskId first_task = 1;
 
 }  // namespace
@@ -30,6 +29,7 @@ Scheduler::Scheduler(Strategy& strategy, Environment& delays) : strategy_(strate
 Scheduler::~Scheduler() = default;
 
 Ending Scheduler::run(const char* name, std::function<void()> first, Time deadline) {
+  assert(slots_.size() == first_task && "a scheduler makes one run");
   deadline_ = deadline;
   current_ = slots_[spawn(name, std::move(first))].task.get();
   host_.switch_to(current_->fiber);
@@ -164,6 +164,7 @@ void Scheduler::wake(TaskId task) {
 }
 
 void Scheduler::wake(Task& task) {
+  assert(task.state == Task::State::asleep && "only a sleeping task can be woken");
   if (task.queue != nullptr) dequeue(task);
   timers_.cancel(std::exchange(task.timeout, 0));
   task.state = Task::State::ready;
@@ -171,6 +172,7 @@ void Scheduler::wake(Task& task) {
 }
 
 void Scheduler::enqueue(Task& task, WaitQueue& queue) {
+  assert(task.queue == nullptr && "a task waits in one queue at a time");
   task.queue = &queue;
   if (queue.waiters == 0) {
     queue.waiters = task.id;
@@ -190,19 +192,21 @@ void Scheduler::dequeue(Task& task) {
 }
 
 void Scheduler::leave_ready() {
+  assert(ready_.front().task == current_->id && "the running task is the first of those that are ready");
   ready_.erase(ready_.begin());
 }
 
 // Returns the task to run, now first in ready_, or null if the run is over.
 Scheduler::Task* Scheduler::choose(ObjectRef object) {
-  if (++points_since_tick_ > most_points_per_tick) {
+  if (++points_since_tick_ > most_points_per_tick_) {
     ending_ = Ending::spinning;
     return nullptr;
   }
   for (;;) {
     const Time next = timers_.next();
     if (ready_.empty()) {
-      if (next == never || next > deadline_ + delays_.injected_delay()) {
+      // While something is being held back, the wait for the next timer is injected delay too.
+      if (next == never || (!delays_.delaying() && next - delays_.injected_delay() > deadline_)) {
         ending_ = next == never ? Ending::deadlock : Ending::overdue;
         return nullptr;
       }
@@ -213,6 +217,7 @@ Scheduler::Task* Scheduler::choose(ObjectRef object) {
     if (!clock_competes && ready_.size() == 1) break;
     if (clock_competes) ready_.push_back({clock_task, {}});
     const std::size_t index = strategy_.pick({current_->id, current_->points, object, now_}, ready_);
+    assert(index < ready_.size() && "a strategy picks one of the candidates");
     if (clock_competes) ready_.pop_back();
     if (index < ready_.size()) {
       const Candidate chosen = ready_[index];
@@ -228,19 +233,21 @@ Scheduler::Task* Scheduler::choose(ObjectRef object) {
 }
 
 void Scheduler::fire_timers() {
+  assert(!in_timer_ && "a timer must not wait");
   if (const Time next = timers_.next(); next > now_) {
     now_ = next;
     points_since_tick_ = 0;
   }
   in_timer_ = true;
   for (std::uint32_t fired = 0; timers_.next() <= now_; ++fired) {
-    if (fired > most_points_per_tick) throw RigBroke("a timer of the bench keeps setting itself for now");
+    if (fired > most_points_per_tick_) throw RigBroke("a timer of the bench keeps setting itself for now");
     timers_.pop()();
   }
   in_timer_ = false;
 }
 
 void Scheduler::switch_to(Task* next) {
+  assert((next == nullptr || next->state == Task::State::ready) && "only a ready task can run");
   if (next == current_) return;
   Task& task = *std::exchange(current_, next);
   task.fiber.switch_to(next != nullptr ? next->fiber : host_);

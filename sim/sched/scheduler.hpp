@@ -29,6 +29,9 @@ struct Sleeper {
 
 // Runs tasks as fibers on virtual time, one at a time, in the order that a strategy picks. Time moves only
 // from one timer to the next.
+//
+// It keeps these true: time never goes back; each unfinished task is either ready, once, or asleep in at most
+// one queue; and the running task is the first of those that are ready.
 class Scheduler {
  public:
   // `delays` is told when time passes although a task could have run.
@@ -38,6 +41,8 @@ class Scheduler {
   // A Failure thrown by any task ends the run and is thrown again from here.
   Ending run(const char* name, std::function<void()> first, Time deadline);
   [[nodiscard]] std::vector<Sleeper> sleepers() const;
+  // For work that is known to be long: so many more scheduling points in one instant are not yet spinning.
+  void allow_points_per_tick(std::uint64_t more) { most_points_per_tick_ += more; }
 
   [[nodiscard]] Time now() const { return now_; }
   [[nodiscard]] TaskId current() const { return in_timer_ || current_ == nullptr ? 0 : current_->id; }
@@ -108,7 +113,8 @@ class Scheduler {
   Task* current_ = nullptr;
   Time now_{};
   Time deadline_ = never;
-  std::uint32_t points_since_tick_ = 0;
+  std::uint64_t points_since_tick_ = 0;
+  std::uint64_t most_points_per_tick_ = 5'000'000;
   bool in_timer_ = false;
   Ending ending_ = Ending::finished;
   std::exception_ptr failure_;

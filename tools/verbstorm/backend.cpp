@@ -6,6 +6,7 @@
 
 #include "sim/core/files.hpp"
 #include "sim/host/guest.hpp"
+#include "tools/verbstorm/piped_inputs.hpp"
 #include "tools/verbstorm/subcommand.hpp"
 #include "tools/verbstorm/variants.hpp"
 
@@ -28,8 +29,13 @@ void GuestChoice::add_options(cli::Command& command) {
   command.option("--kernel", "DIR", "Boot the guest with the kernel that was built in DIR", kernel_);
 }
 
-std::optional<int> GuestChoice::move_to_guest(Output& output) const {
+void GuestChoice::check() const {
   if (host_ && !kernel_.empty()) throw BadInput("--kernel is for the guest, so it cannot go with --host");
+}
+
+std::optional<int> GuestChoice::move_to_guest(Output& output) const {
+  check();
+  output.discard_earlier_reports();
   if (host_ || host::inside_guest()) return std::nullopt;
   std::vector<std::string> command = own_arguments();
   command.front() = own_program();
@@ -37,7 +43,7 @@ std::optional<int> GuestChoice::move_to_guest(Output& output) const {
 }
 
 std::string GuestChoice::words() const {
-  return host_ ? " --host" : kernel_.empty() ? "" : " --kernel " + shell_word(kernel_);
+  return host_ ? " --host" : kernel_.empty() ? "" : " --kernel " + path_word(kernel_);
 }
 
 void Backend::add_options(cli::Command& command) {
@@ -54,13 +60,20 @@ void Backend::add_options(cli::Command& command) {
   guest_.add_options(command);
 }
 
-std::optional<int> Backend::enter(Output& output) const {
+void Backend::load(const Output& output) const {
   const bool simulated = backend_ == "sim";
   if (simulated && !guest_.words().empty()) throw BadInput("--host and --kernel need --backend rxe or siw");
   if (!simulated && !profile_.empty())
     throw BadInput("--profile is for the simulator; a real device is what it is");
+  guest_.check();
+  keep_piped_inputs(output.folder());
   load_defect(defect_);
-  return simulated ? std::nullopt : guest_.move_to_guest(output);
+}
+
+std::optional<int> Backend::enter(Output& output) const {
+  load(output);
+  output.discard_earlier_reports();
+  return backend_ == "sim" ? std::nullopt : guest_.move_to_guest(output);
 }
 
 run::Options Backend::options_for(const scenario::Scenario& scenario) const {
@@ -72,7 +85,7 @@ run::Options Backend::options_for(const scenario::Scenario& scenario) const {
 }
 
 std::string Backend::rerun_command(const std::filesystem::path& file, const run::Options& options) const {
-  return fmt::format("verbstorm run {} --seed {}{}", shell_word(file), options.seed, words());
+  return fmt::format("verbstorm run {} --seed {}{}", path_word(lasting_name(file)), options.seed, words());
 }
 
 std::string Backend::words() const {

@@ -12,12 +12,14 @@
 
 namespace verbstorm::tools {
 
+using report::path_word;
 using report::shell_word;
 
 // Where real devices come from: --host and --kernel.
 class GuestChoice {
  public:
   void add_options(cli::Command& command);
+  void check() const;  // Throws BadInput.
   // Runs this command line again in the guest and returns its exit status. Returns nothing if the devices
   // are to be had right here: inside the guest, or under --host.
   std::optional<int> move_to_guest(Output& output) const;
@@ -36,8 +38,10 @@ class Backend {
  public:
   void add_options(cli::Command& command);
 
-  // Call once the input has been checked. Loads the defect, by executing this command line again, and then
-  // does as GuestChoice::move_to_guest() if the backend is real.
+  // Checks the options, and loads the defect by executing this command line again.
+  void load(const Output& output) const;
+  // Call once the input has been checked. Does as load(), and then as GuestChoice::move_to_guest() if the
+  // backend is real.
   std::optional<int> enter(Output& output) const;
 
   // The command line wins over the scenario's own seed and profile.

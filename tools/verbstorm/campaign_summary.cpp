@@ -36,16 +36,22 @@ int conclude_campaign(const fuzz::Results& results, Output& output) {
     fmt::print("  reached {}: {}\n", fuzz::reach_summary(tally.coverage),
                report::printable((output.folder() / "coverage.txt").string()));
   }
-  if (results.findings.empty()) {
-    output.add({.scenario = results.scenario.empty() ? "campaign" : results.scenario,
-                .backend = results.backend,
-                .defect = results.defect,
-                .seed = results.seed,
-                .verdict = tally.runs > 0 && tally.skipped == tally.runs ? Verdict::skip : Verdict::pass,
-                .faults_fired = tally.faults_fired,
-                .seconds = results.seconds},
-               Output::Print::unless_passed);
+  RunResult whole{.scenario = results.scenario.empty() ? "campaign" : results.scenario,
+                  .backend = results.backend,
+                  .defect = results.defect,
+                  .seed = results.seed,
+                  .faults_fired = tally.faults_fired,
+                  .seconds = results.seconds};
+  if (results.stopped_by == "running") {
+    whole.reason = "the campaign, or a shard of it, was killed or is still running";
+  } else if (results.stopped_by == "signal" && tally.runs == 0) {
+    whole.reason = "the campaign was interrupted before its first run had ended";
   }
+  whole.verdict = !whole.reason.empty()                           ? Verdict::error
+                  : tally.runs > 0 && tally.skipped == tally.runs ? Verdict::skip
+                                                                  : Verdict::pass;
+  if (results.findings.empty() || whole.verdict == Verdict::error)
+    output.add(std::move(whole), Output::Print::unless_passed);
   return output.finish(fuzz::to_json(results, output.folder()));
 }
 

@@ -1,13 +1,14 @@
 #include <fmt/core.h>
 
-#include "sim/core/files.hpp"
 #include "sim/core/units.hpp"
 #include "sim/exec/campaign.hpp"
 #include "sim/exec/fault_list.hpp"
 #include "sim/exec/launch.hpp"
 #include "sim/host/system.hpp"
+#include "sim/input/text.hpp"
 #include "sim/report/text.hpp"
 #include "tools/verbstorm/backend.hpp"
+#include "tools/verbstorm/piped_inputs.hpp"
 #include "tools/verbstorm/subcommand.hpp"
 
 namespace verbstorm::tools {
@@ -20,13 +21,16 @@ struct ExecSettings {
   std::optional<std::uint64_t> seed;
   std::optional<std::uint64_t> runs;
   std::optional<Duration> time;
-  std::string repeated_words;  // The options that a command to run it again has to keep.
+  std::string timeout_words;  // As given.
+  std::vector<std::string> suppression_files;
   GuestChoice guest;
   Output output;
 };
 
 std::string rerun_command(const ExecSettings& settings, std::span<const faults::Fault> faults) {
-  std::string command = "verbstorm exec" + settings.guest.words() + settings.repeated_words;
+  std::string command = "verbstorm exec" + settings.guest.words() + settings.timeout_words;
+  for (const std::string& file : settings.suppression_files)
+    command += " --suppressions " + path_word(lasting_name(file));
   for (const faults::Fault& fault : faults) command += " --fault " + shell_word(to_string(fault));
   command += " --";
   for (const std::string& word : settings.campaign.command) command += " " + shell_word(word);
@@ -41,6 +45,7 @@ void check_usage(ExecSettings& settings) {
   }
   exec::require_interceptable(settings.campaign.command.front());
   settings.output.prepare();
+  keep_piped_inputs(settings.output.folder());
 }
 
 int run_exec(ExecSettings& settings) {
@@ -80,7 +85,7 @@ void add_fault_options(cli::Command& command, ExecSettings& settings) {
       [&](const std::string& spec) { campaign.faults.push_back(exec::parse_program_fault(spec)); });
   command.repeated_option("--faults", "FILE", "Inject the faults that this file lists",
                           [&](const std::string& file) {
-                            for (auto& fault : exec::parse_fault_list(read_file(file), file))
+                            for (auto& fault : exec::parse_fault_list(input::read(file), file))
                               campaign.faults.push_back(std::move(fault));
                           });
   command.flag("--sweep", "After a clean run, fail each call and turn each event to its error, one at a time",
@@ -105,12 +110,12 @@ void define_exec(cli::Command& command) {
                    const Duration time = parse_duration(text);
                    settings.campaign.timeout =
                        time == Duration::zero() || time > std::chrono::hours(24 * 365) ? never : time;
-                   settings.repeated_words += " --timeout " + shell_word(text);
+                   settings.timeout_words = " --timeout " + shell_word(text);
                  });
   command.repeated_option("--suppressions", "FILE", "Leave out the findings that this file lists",
                           [&](const std::string& file) {
-                            settings.campaign.suppressions.add(read_file(file), file);
-                            settings.repeated_words += " --suppressions " + shell_word(file);
+                            settings.campaign.suppressions.add(input::read(file), file);
+                            settings.suppression_files.push_back(file);
                           });
   settings.guest.add_options(command);
   settings.output.add_options(command);

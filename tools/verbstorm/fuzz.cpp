@@ -52,7 +52,7 @@ class CampaignPrinter final : public fuzz::Campaign::Listener {
 
   void found(RunResult result, bool exact) override {
     show("");
-    if (!exact) result.rerun = "verbstorm fuzz " + shell_word(result.replay) + settings_.backend.words();
+    if (!exact) result.rerun = "verbstorm fuzz " + path_word(result.replay) + settings_.backend.words();
     settings_.output.add(std::move(result));
   }
 
@@ -99,12 +99,14 @@ int run_campaign(FuzzSettings& settings) {
     settings.output.relocate(name, rank ? "." + name : "");
   }
   settings.output.prepare();
+  settings.backend.load(settings.output);
+  plan.folder = settings.output.folder();
+  fuzz::Results results = before_any_run(plan);
+  save_results(results, plan.folder);
   if (const std::optional<int> status = settings.backend.enter(settings.output)) return *status;
 
-  plan.folder = settings.output.folder();
   plan.build = build_id();
   stop_gently_on_signals();
-  fuzz::Results results;
   {
     CampaignPrinter printer(settings);
     results = fuzz::Campaign(std::move(plan), printer).run();

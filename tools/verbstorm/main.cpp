@@ -34,7 +34,7 @@ Subcommand::Subcommand(const char* name, const char* summary, void (*define)(cli
   subcommands().emplace(name, Entry{summary, define});
 }
 
-const std::vector<std::string>& own_arguments() {
+std::vector<std::string>& own_arguments() {
   return arguments;
 }
 

@@ -125,6 +125,13 @@ void Output::prepare() {
   }
 }
 
+void Output::discard_earlier_reports() const {
+  for (const fs::path& file : {json_file_, junit_file_}) {
+    std::error_code ignored;
+    if (!is_device(file) && fs::is_regular_file(file, ignored)) fs::remove(fs::canonical(file), ignored);
+  }
+}
+
 std::vector<fs::path> Output::folders_for_guest() {
   std::vector<fs::path> folders{fs::absolute(folder_)};
   for (const fs::path& file : {json_file_, junit_file_}) {

@@ -33,6 +33,9 @@ class Output {
   void relocate(const std::string& subfolder, const std::string& suffix);
   // Before anything runs: refuses a place that cannot be written. Makes nothing.
   void prepare();
+  // Once the work begins: if it is killed, the --json and --junit of an earlier one must not pass for its
+  // own.
+  void discard_earlier_reports() const;
   // Makes and returns the folders that a guest must be able to write to. Those that stay empty are
   // removed again when this object goes.
   std::vector<std::filesystem::path> folders_for_guest();

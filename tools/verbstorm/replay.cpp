@@ -5,6 +5,7 @@
 #include "fuzz/evidence.hpp"
 #include "sim/scenario/yaml.hpp"
 #include "tools/verbstorm/backend.hpp"
+#include "tools/verbstorm/piped_inputs.hpp"
 #include "tools/verbstorm/subcommand.hpp"
 #include "tools/verbstorm/variants.hpp"
 
@@ -48,6 +49,7 @@ int replay_file(ReplaySettings& settings) {
   scenario::Scenario file = load_replay(settings.file);
   if (!settings.defect.empty()) file.replay->defect = settings.defect;
   settings.output.prepare();
+  keep_piped_inputs(settings.output.folder());
   load_defect(file.replay->defect);
   if (settings.in_process || debugger_attached()) {
     run::run_under_debugger(file, fuzz::replay_options(file));
@@ -60,7 +62,7 @@ int replay_file(ReplaySettings& settings) {
   if (result.verdict == Verdict::error && file.replay->build != build_id()) {
     result.reason +=
         fmt::format(". It was recorded by build {} and this is {}; `verbstorm fuzz {}` searches it afresh",
-                    file.replay->build, build_id(), shell_word(settings.file));
+                    file.replay->build, build_id(), path_word(settings.file));
   }
   settings.output.add(std::move(result));
   return settings.output.finish();

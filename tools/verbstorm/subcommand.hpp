@@ -13,6 +13,6 @@ struct Subcommand {
 };
 
 // The command line as it was given, the program first, for running it again in the guest or on a defect.
-const std::vector<std::string>& own_arguments();
+std::vector<std::string>& own_arguments();
 
 }  // namespace verbstorm::tools

@@ -25,6 +25,7 @@ void report(Books& books, const std::vector<Object*>& objects, const char* kind,
   constexpr std::size_t most_listed = 20;
   constexpr std::size_t most_stacks = 3;
   Finding finding{.kind = kind, .message = history(books, *objects.front()), .severity = severity};
+  finding.site = reinterpret_cast<std::uintptr_t>(objects.front()->made.site);
   if (objects.size() > 1)
     finding.message = fmt::format("{} objects were left: {}", objects.size(), list(objects));
   for (Object* object : std::span(objects).first(std::min(objects.size(), most_listed))) {

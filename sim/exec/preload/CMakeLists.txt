@@ -29,4 +29,5 @@ target_link_libraries(verbstorm-preload PRIVATE verbstorm_interpose verbstorm_ex
                       -Wl,--push-state,--no-as-needed ${rdma_LINK_LIBRARIES} -Wl,--pop-state)
 target_link_options(verbstorm-preload PRIVATE LINKER:--undefined=ibv_open_device,--as-needed
                     LINKER:--wrap=__cxa_atexit LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/versions.map)
+verbstorm_compile_apart(signals.cpp)
 set_source_files_properties(dlopen.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS "-O2;-fno-sanitize=all")

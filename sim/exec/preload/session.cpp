@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <pthread.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -17,12 +18,18 @@ using namespace std::chrono_literals;
 
 // A line costs a system call, which would halve the rate of a benchmark.
 constexpr std::size_t data_lines_in_a_row = 64;
-constexpr Duration patience_for_an_ack = 5s;
 
+// Out of the way of the numbers that the program's own descriptors would get.
 int open_journal(const std::filesystem::path& file) {
-  const int descriptor = ::open(file.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
-  if (descriptor < 0) throw RigBroke(fmt::format("cannot write {}: {}", file.string(), std::strerror(errno)));
-  return descriptor;
+  const int low = ::open(file.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
+  if (low < 0) throw RigBroke(fmt::format("cannot write {}: {}", file.string(), std::strerror(errno)));
+  for (int lowest = 1000; lowest > low; lowest = lowest * 3 / 4) {
+    if (const int high = ::fcntl(low, F_DUPFD_CLOEXEC, lowest); high >= 0) {
+      ::close(low);
+      return high;
+    }
+  }
+  return low;
 }
 
 // write() is a cancellation point, where the call being recorded may be none.
@@ -51,10 +58,8 @@ bool only_looks(Op op) {
   }
 }
 
-bool may_wait_for_ack(Op op) {
-  return op == Op::ibv_destroy_cq || op == Op::ibv_destroy_qp || op == Op::ibv_destroy_srq ||
-         op == Op::rdma_destroy_id || op == Op::rdma_destroy_ep || op == Op::rdma_destroy_qp ||
-         op == Op::rdma_migrate_id;
+bool is_send(Op op) {
+  return op == Op::ibv_post_send || op == Op::ibv_wr_complete;
 }
 
 bool may_wait(Op op) {
@@ -65,11 +70,12 @@ bool may_wait(Op op) {
 
 }  // namespace
 
-Session::Session(const std::filesystem::path& folder, bool forked)
-    : board_(*map_board(folder)),
+Session::Session(const std::filesystem::path& folder, Board& board, bool forked)
+    : board_(board),
       index_(claim_slot(folder, board_, program_invocation_short_name)),
       slot_(board_.slots.at(index_)),
-      file_(open_journal(journal_file(folder, index_))),
+      maps_copy_(maps_file(folder, index_)),
+      file_(open_journal(journal_file(folder, index_)), slot_.journal_error),
       environment_(1, std::chrono::steady_clock::time_point(board_.start)),
       pipeline_(environment_, recorder_, interpose::real_provider(),
                 {.checks = {.leaks = Severity::warning},
@@ -77,6 +83,7 @@ Session::Session(const std::filesystem::path& folder, bool forked)
                  .data_lines = data_lines_in_a_row,
                  .armed_at_start = true}),
       forked_(forked) {
+  environment_.show_delays_in(slot_.delaying);
   pipeline_.watch(this);
   arm(folder);
 }
@@ -98,49 +105,8 @@ void Session::arm(const std::filesystem::path& folder) {
 void Session::finish(int exit_status) {
   slot_.exit_status = exit_status & 0xff;
   slot_.exiting = true;
-  publish_visits();
   const std::lock_guard guard(environment_);
   pipeline_.checker().finish();
-}
-
-void Session::publish() {
-  publish_visits();
-  const std::lock_guard guard(environment_);
-  if (const Duration delay = environment_.injected_delay(); std::exchange(injected_delay_, delay) != delay) {
-    note_progress();
-    for (auto& [task, call] : waiting_calls_) call.since = environment_.now();
-  }
-  slot_.destroying =
-      std::ranges::any_of(waiting_calls_, [](const auto& each) { return may_wait_for_ack(each.second.op); });
-  slot_.stuck = waits_for_ack_in_vain();
-}
-
-void Session::publish_visits() {
-  if (board_.visits_per_point == 0) return;
-  const std::lock_guard guard(publishing_);
-  const std::vector<faults::Visit> visits = pipeline_.reached();
-  const auto fresh =
-      std::as_bytes(std::span(visits).subspan(std::exchange(visits_published_, visits.size())));
-  if (!fresh.empty())
-    file_.add_fact(visits_fact, {reinterpret_cast<const char*>(fresh.data()), fresh.size()});
-}
-
-bool Session::waits_for_ack_in_vain() {
-  for (const auto& [task, call] : waiting_calls_) {
-    if (may_wait_for_ack(call.op) && environment_.now() - call.since > patience_for_an_ack) {
-      return !pipeline_.checker().explain_hang().empty();
-    }
-  }
-  return false;
-}
-
-std::vector<std::string> Session::describe_hang() {
-  std::vector<std::string> lines = pipeline_.checker().explain_hang();
-  for (const auto& [task, call] : waiting_calls_) {
-    lines.push_back(fmt::format("\"{}\" has been in {} since {:.3f} s", environment_.task_name(task),
-                                name(call.op), std::chrono::duration<double>(call.since).count()));
-  }
-  return lines;
 }
 
 void Session::report_directly(Finding finding) {
@@ -164,17 +130,84 @@ void Session::fault_fired(std::size_t fault) {
   file_.fault_fired(fault_numbers_.at(fault));
 }
 
+void Session::add_fact(std::string_view key, std::string_view value) {
+  const Uncancellable uncancellable;
+  file_.add_fact(key, value);
+}
+
 void Session::note_progress() {
   // Only one thread at a time gets here, so the cost of an atomic increment would buy nothing.
   slot_.progress.store(slot_.progress.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
 }
 
 void Session::calling(Op op, Label /*label*/) {
-  if (may_wait(op)) waiting_calls_[environment_.task()] = {op, environment_.now()};
+  const TaskId task = environment_.task();
+  if (task >= introduced_.size()) introduced_.resize(task + 1);
+  if (!introduced_[task]) add_fact(thread_fact, bytes_of(ThreadFact{task, ::gettid()}));
+  introduced_[task] = true;
+  if (!may_wait(op)) return;
+  const auto entry =
+      std::ranges::find_if(slot_.waiting, [](const WaitingCall& call) { return call.task == 0; });
+  if (entry == slot_.waiting.end()) return;
+  entry->op = op;
+  entry->since = environment_.now();
+  entry->task = task;
+}
+
+void Session::checked(const Call& call) {
+  note_retries(call);
+  if (may_have_stalled(call)) publish_stalls();
+}
+
+void Session::note_retries(const Call& call) {
+  constexpr std::uint8_t highest_count = 7;
+  if (is_send(call.op) && !retries_on_.empty()) add_fact(retries_fact, std::exchange(retries_on_, {}));
+  if (call.op != Op::ibv_modify_qp || call.returned == nullptr || call.error != 0) return;
+  const auto& [qp, attributes, mask] = call.args<Op::ibv_modify_qp>();
+  if ((mask & IBV_QP_RETRY_CNT) != 0 && attributes->retry_cnt == highest_count)
+    retries_on_ = qp->context->device->name;
+}
+
+// To find out takes a walk over every object, which the data path cannot afford.
+bool Session::may_have_stalled(const Call& call) {
+  const bool succeeded = call.returned != nullptr && call.error == 0;
+  if (call.op == Op::ibv_req_notify_cq && succeeded) ++armed_cqs_;
+  if (call.op == Op::ibv_get_cq_event) {
+    if (succeeded) armed_cqs_ = std::max<std::int64_t>(armed_cqs_ - 1, 0);
+    return slot_.stalled || (call.returned == nullptr && armed_cqs_ == 0);
+  }
+  if (may_wait(call.op)) return true;
+  if (!slot_.stalled.load(std::memory_order_relaxed)) return false;
+  constexpr std::uint32_t data_calls_between_looks = 1024;
+  const bool on_data_path = is_send(call.op) || call.op == Op::ibv_post_recv ||
+                            (only_looks(call.op) && call.op != Op::ibv_req_notify_cq);
+  return !on_data_path || ++data_calls_ % data_calls_between_looks == 0;
+}
+
+// A program with very many objects goes without, once this would take over a tenth of its time.
+void Session::publish_stalls() {
+  const Time start = environment_.now();
+  std::string stalls;
+  if (explaining_ <= 100ms + start / 10) {
+    for (const std::string& line : pipeline_.checker().explain_hang()) stalls += line + '\n';
+    explaining_ += environment_.now() - start;
+  }
+  if (stalls == stalls_) return;
+  stalls_ = std::move(stalls);
+  add_fact(stalls_fact, stalls_);
+  slot_.stalled = !stalls_.empty();
+}
+
+void Session::visited(const faults::Visit& visit) {
+  add_fact(visit_fact, bytes_of(visit));
 }
 
 void Session::returned(Op op, Label /*label*/, int error) {
-  if (may_wait(op)) waiting_calls_.erase(environment_.task());
+  if (may_wait(op)) {
+    for (WaitingCall& call : slot_.waiting) {
+      if (call.task == environment_.task()) call.task = 0;
+    }
+  }
   if (!only_looks(op) && error != EAGAIN && error != EINTR) note_progress();
   // The ledger of a forked child starts empty, so the checker cannot tell.
   if (forked_ && error == EACCES && is_cm(op) && op != Op::rdma_bind_addr) {
@@ -192,11 +225,11 @@ void Session::delivered(faults::Point /*point*/, Label /*label*/, bool /*ok*/) {
 }
 
 void Session::uses_device(const ibv_device& device) {
-  const Uncancellable uncancellable;
-  if (devices_.insert(device.name).second) file_.add_fact(device_fact, device.name);
+  if (devices_.insert(device.name).second) add_fact(device_fact, device.name);
 }
 
 void Session::fired(const faults::Fault& fault, Label /*label*/) {
+  note_progress();
   if (!faults::only_delays(fault.action)) slot_.harmed = true;
 }
 

@@ -6,7 +6,7 @@
 #include <cstdlib>
 #include <cstring>
 
-#include "sim/exec/preload/watchdog.hpp"
+#include "sim/exec/preload/signals.hpp"
 #include "sim/interpose/invocation.hpp"
 
 namespace verbstorm::exec {
@@ -26,12 +26,14 @@ void start_session() {
   if (folder == nullptr) return;
   ::pthread_mutex_lock(&starting);
   if (own_session == nullptr) {
+    Board* board = nullptr;
     try {
-      auto* started = new Session(folder, parents_session != nullptr);
-      start_watchdog(*started);
-      own_session = started;
+      board = map_board(folder);
+      own_session = new Session(folder, *board, parents_session != nullptr);
+      catch_crashes();
     } catch (const std::exception& failure) {
       // To go on unwatched would pass for a clean run.
+      if (board != nullptr) board->start_failed = true;
       std::fprintf(stderr, "verbstorm: in %s: %s\n", program_invocation_short_name, failure.what());
       std::_Exit(static_cast<int>(ExitStatus::rig_broke));
     }
@@ -62,6 +64,10 @@ void at_exit(int status, void* /*unused*/) {
 }
 
 }  // namespace
+
+const char* run_folder() {
+  return folder;
+}
 
 Session* current_session() {
   return own_session;

@@ -26,6 +26,12 @@ host::Descriptor open_board(const std::filesystem::path& folder) {
   return file;
 }
 
+// On a full disk, to touch a page that has no room yet would be SIGBUS.
+void reserve(const host::Descriptor& board, const std::filesystem::path& folder, std::size_t bytes) {
+  if (::fallocate(board.get(), 0, 0, static_cast<off_t>(bytes)) != 0 && (errno == ENOSPC || errno == EDQUOT))
+    fail_on(board_file(folder));
+}
+
 std::vector<std::string_view> split(std::string_view text, char separator) {
   std::vector<std::string_view> words;
   while (!text.empty()) {
@@ -40,6 +46,20 @@ std::vector<std::string_view> split(std::string_view text, char separator) {
 
 std::string Slot::name() const {
   return fmt::format("{}[{}]", program.data(), number);
+}
+
+Time Slot::destroying_since() const {
+  Time since = never;
+  for (const WaitingCall& call : waiting) {
+    if (call.task != 0 && may_wait_for_ack(call.op)) since = std::min<Time>(since, call.since);
+  }
+  return since;
+}
+
+bool may_wait_for_ack(Op op) {
+  return op == Op::ibv_destroy_cq || op == Op::ibv_destroy_qp || op == Op::ibv_destroy_srq ||
+         op == Op::rdma_destroy_id || op == Op::rdma_destroy_ep || op == Op::rdma_destroy_qp ||
+         op == Op::rdma_migrate_id;
 }
 
 Time Board::now() const {
@@ -58,9 +78,25 @@ std::filesystem::path journal_file(const std::filesystem::path& folder, std::siz
   return folder / fmt::format("{}.journal", slot);
 }
 
+std::filesystem::path maps_file(const std::filesystem::path& folder, std::size_t slot) {
+  return folder / fmt::format("{}.maps", slot);
+}
+
+void record_signal(const char* folder, SignalRecord record) {
+  const int saved = errno;
+  {
+    const host::Descriptor parent(::open(folder, O_PATH | O_CLOEXEC));
+    const host::Descriptor file(
+        ::openat(parent.get(), signals_name, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600));
+    [[maybe_unused]] const ssize_t written = ::write(file.get(), &record, sizeof record);
+  }
+  errno = saved;
+}
+
 Board* map_board(const std::filesystem::path& folder) {
   const host::Descriptor file = open_board(folder);
   if (::ftruncate(file.get(), sizeof(Board)) != 0) fail_on(board_file(folder));
+  reserve(file, folder, offsetof(Board, slots));
   void* memory = ::mmap(nullptr, sizeof(Board), PROT_READ | PROT_WRITE, MAP_SHARED, file.get(), 0);
   if (memory == MAP_FAILED) fail_on(board_file(folder));
   return static_cast<Board*>(memory);
@@ -77,6 +113,7 @@ std::size_t claim_slot(const std::filesystem::path& folder, Board& board, std::s
   }
   const std::size_t index = board.count;
   if (index == Board::capacity) throw RigBroke(fmt::format("more than {} processes have used RDMA", index));
+  reserve(lock, folder, offsetof(Board, slots) + (index + 1) * sizeof(Slot));
   Slot& slot = board.slots.at(index);
   program.copy(slot.program.data(), slot.program.size() - 1);
   const auto namesake = [&](const Slot& other) { return other.program == slot.program; };

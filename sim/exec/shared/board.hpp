@@ -9,6 +9,8 @@
 #include <string>
 #include <string_view>
 
+#include "sim/core/ops.hpp"
+#include "sim/core/stack.hpp"
 #include "sim/core/types.hpp"
 
 // What `verbstorm exec` shares with the processes of the program that it runs: a folder holding the faults,
@@ -18,29 +20,55 @@ namespace verbstorm::exec {
 inline constexpr const char* folder_variable = "VERBSTORM_EXEC_FOLDER";
 inline constexpr std::string_view preload_name = "libverbstorm-preload.so";
 
-// One process that has called rdma-core. The process writes, and the launcher reads.
+// A call in which a thread may be asleep.
+struct WaitingCall {
+  std::atomic<TaskId> task;  // 0 if the entry is free. Set last.
+  std::atomic<Op> op;
+  std::atomic<Time> since;
+};
+
+// One process that has called rdma-core. The process writes, and the launcher reads. The process has no
+// thread to answer questions with, so what the launcher may need is kept up to date here, or in the journal.
 struct Slot {
   std::atomic<pid_t> pid;  // Set last.
   std::array<char, 64> program;
   std::uint32_t number;  // Among the processes of that program, from 1.
   std::atomic<std::uint64_t> progress;
-  std::atomic<bool> harmed;      // A fault did more to it than delay it.
-  std::atomic<bool> destroying;  // It is in a call that waits for acks,
-  std::atomic<bool> stuck;       // and has been for so long that they are not coming.
-  std::atomic<bool> explained;
+  std::atomic<bool> delaying;  // A fault is holding something back.
+  std::atomic<bool> harmed;    // A fault did more to it than delay it.
+  std::atomic<bool> stalled;   // Its last `stalls_fact` is not empty.
+  std::atomic<int> journal_error;
   std::atomic<bool> exiting;
   std::atomic<int> exit_status;
+  std::array<WaitingCall, 32> waiting;
+
   std::atomic<int> fatal_signal;
+  std::atomic<bool> crash_described;  // By these, and by its maps_file().
+  bool null_access;
+  TaskId crashed_task;
+  RawStack crash_stack;
 
   [[nodiscard]] std::string name() const;  // "rping[2]"
+  // When its oldest call began that waits for acks; `never` if it is in none.
+  [[nodiscard]] Time destroying_since() const;
 };
+
+bool may_wait_for_ack(Op op);
+
+// A signal that a process of the test sent, or that one died of.
+struct SignalRecord {
+  pid_t sender;  // 0 for a death.
+  pid_t target;  // 0 for a whole group.
+  int signal;
+};
+inline constexpr SignalRecord end_of_run{};
 
 struct Board {
   static constexpr std::size_t capacity = 4096;
 
   Duration start;  // On the monotonic clock.
   std::uint32_t visits_per_point;
-  std::atomic<bool> explain_hang;  // The launcher is about to end the processes, and asks what they wait for.
+  std::atomic<bool> start_failed;  // The bench could not be set up in some process.
   std::atomic<bool> program_ended;
   std::atomic<int> wait_status;
   std::atomic<int> exec_error;
@@ -54,6 +82,11 @@ struct Board {
 std::filesystem::path board_file(const std::filesystem::path& folder);
 std::filesystem::path faults_file(const std::filesystem::path& folder);  // One fault on each line.
 std::filesystem::path journal_file(const std::filesystem::path& folder, std::size_t slot);
+std::filesystem::path maps_file(const std::filesystem::path& folder, std::size_t slot);
+inline constexpr const char* signals_name = "signals";  // Holds SignalRecords.
+
+// Appends to the signals file, and is safe in a signal handler.
+void record_signal(const char* folder, SignalRecord record);
 
 // Makes the board if it is not there. These two throw RigBroke.
 Board* map_board(const std::filesystem::path& folder);
@@ -66,6 +99,15 @@ bool selects(std::string_view selector, const Slot& slot, std::string_view argum
 
 // The keys of a journal's facts.
 inline constexpr std::string_view device_fact = "device";
-inline constexpr std::string_view visits_fact = "visits";  // faults::Visit values, as bytes.
+inline constexpr std::string_view visit_fact = "visit";    // A faults::Visit.
+inline constexpr std::string_view thread_fact = "thread";  // A ThreadFact.
+inline constexpr std::string_view stalls_fact =
+    "stalls";  // Lines that would explain a hang. The last counts.
+inline constexpr std::string_view retries_fact = "retries";  // A device on which it sends with retry_count 7.
+
+struct ThreadFact {
+  TaskId task;
+  pid_t thread;
+};
 
 }  // namespace verbstorm::exec

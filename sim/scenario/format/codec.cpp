@@ -15,12 +15,6 @@ namespace {
 // Far enough from overflow that sums and multiples of durations stay safe.
 constexpr Duration longest_duration = std::chrono::hours(1);
 
-std::string_view trimmed(std::string_view text) {
-  while (!text.empty() && std::isspace(static_cast<unsigned char>(text.front())) != 0) text.remove_prefix(1);
-  while (!text.empty() && std::isspace(static_cast<unsigned char>(text.back())) != 0) text.remove_suffix(1);
-  return text;
-}
-
 void require_scalar(const Node& node) {
   if (node.kind == Node::Kind::nothing) throw InputError(node.position, "a value is missing; give one");
   if (node.kind == Node::Kind::scalar) return;
@@ -32,8 +26,8 @@ std::string advice(std::string_view given, Words words) {
   if (words.empty()) return "nothing belongs here, so remove it";
   const std::size_t colon = given.find_first_of(":=");
   if (colon != std::string_view::npos && colon > 0) {
-    return fmt::format("write '{}: {}', with a colon and a space", trimmed(given.substr(0, colon)),
-                       trimmed(given.substr(colon + 1, 40)));
+    return fmt::format("write '{}: {}', with a colon and a space", trim(given.substr(0, colon)),
+                       trim(given.substr(colon + 1, 40)));
   }
   if (const auto likely = closest(given, words)) return fmt::format("did you mean '{}'?", *likely);
   return fmt::format("use one of {}", fmt::join(words, ", "));
@@ -59,13 +53,6 @@ void read_value(const Key& key, const Node& name, const Node& value) {
 
 }  // namespace
 
-bool same_word(std::string_view left, std::string_view right) {
-  const auto fold = [](unsigned char letter) {
-    return letter == '-' || letter == ' ' ? '_' : std::tolower(letter);
-  };
-  return std::ranges::equal(trimmed(left), trimmed(right), {}, fold, fold);
-}
-
 std::size_t choose(const Node& node, Words words, std::string_view what) {
   require_scalar(node);
   const auto found = std::ranges::find_if(words, [&](auto word) { return same_word(word, node.text); });
@@ -90,7 +77,7 @@ Codec scalar(std::function<void(const std::string&)> parse, std::function<std::s
              std::string schema) {
   return {[parse = std::move(parse)](const Node& node) {
             require_scalar(node);
-            blame(node, [&] { parse(std::string(trimmed(node.text))); });
+            blame(node, [&] { parse(std::string(trim(node.text))); });
           },
           [print = std::move(print)] { return Node::scalar(print()); },
           [schema = std::move(schema)] { return schema; }};
@@ -152,7 +139,7 @@ Codec error_number(int& value) {
 
 std::uint64_t parse_unsigned(std::string_view text, std::uint64_t highest) {
   const bool hexadecimal = text.starts_with("0x") || text.starts_with("0X");
-  const std::string_view digits = trimmed(text).substr(hexadecimal ? 2 : 0);
+  const std::string_view digits = trim(text).substr(hexadecimal ? 2 : 0);
   std::uint64_t value = 0;
   const auto [end, error] = std::from_chars(digits.begin(), digits.end(), value, hexadecimal ? 16 : 10);
   if (error == std::errc{} && end == digits.end() && value <= highest) return value;

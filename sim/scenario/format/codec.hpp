@@ -6,11 +6,16 @@
 
 #include "sim/core/failure.hpp"
 #include "sim/core/types.hpp"
-#include "sim/scenario/format/document.hpp"
+#include "sim/input/document.hpp"
 
 // A codec ties a variable to its written form. One description then reads a file, writes one and gives the
 // schema, so the three cannot drift apart.
 namespace verbstorm::scenario::format {
+
+using input::InputError;
+using input::Node;
+using input::Position;
+using input::same_word;
 
 struct Codec {
   std::function<void(const Node&)> read;  // Throws InputError.
@@ -27,8 +32,6 @@ struct Key {
 using Keys = std::vector<Key>;
 using Words = std::span<const std::string_view>;
 
-// Letter case does not count, and a hyphen is as good as an underscore.
-bool same_word(std::string_view left, std::string_view right);
 // The place of the node's text among `words`. `what` names it in the error: "key", "step".
 std::size_t choose(const Node& node, Words words, std::string_view what);
 std::string schema_of(Words words);

@@ -4,40 +4,12 @@
 #include <algorithm>
 
 #include "sim/faults/names.hpp"
+#include "sim/input/fault_node.hpp"
 #include "sim/scenario/format/grammar.hpp"
 
 // The fault grammar belongs to sim/faults. This carries its fields to and from YAML.
 namespace verbstorm::scenario::format {
 namespace {
-
-struct Flattened {
-  faults::Fields fields;
-  std::vector<std::pair<const Node*, const Node*>> nodes;  // The key and value of each field.
-};
-
-void flatten(const Node& map, const std::string& prefix, Flattened& flat) {
-  for (std::size_t at = 0; at < map.items.size(); at += 2) {
-    const Node& key = map.items[at];
-    const Node& value = map.items[at + 1];
-    if (value.kind == Node::Kind::map && !value.items.empty()) {
-      flatten(value, prefix + key.text + ".", flat);
-    } else if (value.kind == Node::Kind::scalar) {
-      flat.fields.emplace_back(prefix + key.text, value.text);
-      flat.nodes.emplace_back(&key, &value);
-    } else {
-      throw InputError(key.position,
-                       fmt::format("'{}' needs one value; write 'key: value', with a space", key.text));
-    }
-  }
-}
-
-// The last, so that a repeated key is blamed on its repeat.
-Position position_of(const Flattened& flat, std::string_view key, Position otherwise) {
-  for (std::size_t at = flat.fields.size(); at-- > 0;) {
-    if (same_word(flat.fields[at].first, key)) return flat.nodes[at].first->position;
-  }
-  return otherwise;
-}
 
 // The side that alone can get to a point, if there is one.
 Side only_side(faults::Point point) {
@@ -59,21 +31,11 @@ void check_can_fire(const faults::Fault& fault, const Scenario& scenario) {
 }
 
 faults::Fault read_fault(const Node& node, const Context& context) {
-  if (node.kind != Node::Kind::map && node.kind != Node::Kind::scalar) {
-    throw InputError(node.position, "a fault belongs here; write {at: ibv_create_cq, fail: ENOMEM}");
-  }
-  Flattened flat;
-  flatten(node, "", flat);
-  try {
-    faults::Fault fault =
-        node.kind == Node::Kind::map ? faults::parse_fault(flat.fields) : faults::parse_fault(node.text);
+  return input::read_fault(node, [&](const faults::Fault& fault) {
     if (!fault.process.empty())
       throw faults::BadFault("process", "'process' is for verbstorm exec; use 'side'");
     if (!context.scenario.lenient) check_can_fire(fault, context.scenario);
-    return fault;
-  } catch (const faults::BadFault& error) {
-    throw InputError(position_of(flat, error.key(), node.position), error.what());
-  }
+  });
 }
 
 Node write_fault(const faults::Fault& fault) {

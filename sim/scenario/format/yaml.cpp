@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
-#include <fstream>
 
 #include "sim/scenario/format/grammar.hpp"
 #include "sim/scenario/kernel_limits.hpp"
@@ -156,25 +155,16 @@ std::string indented(std::string_view json) {
 
 Scenario parse_scenario(std::string_view text, const std::string& file_name) {
   try {
-    Scenario scenario = read_scenario(parse_document(text));
+    Scenario scenario = read_scenario(input::parse_document(text));
     if (scenario.name.empty()) scenario.name = std::filesystem::path(file_name).stem().string();
     return scenario;
   } catch (const InputError& error) {
-    throw BadInput(
-        fmt::format("{}:{}:{}: {}", file_name, error.position.line, error.position.column, error.what()));
+    throw error.in(file_name);
   }
 }
 
 Scenario load_scenario(const std::filesystem::path& file) {
-  // One byte past the limit is enough to refuse it, and the file may have no end.
-  std::string bytes(max_file_bytes + 1, '\0');
-  std::ifstream stream(file, std::ios::binary);
-  if (stream) stream.read(bytes.data(), static_cast<std::streamsize>(bytes.size()));
-  if (!stream.is_open() || stream.bad()) {
-    throw BadInput(fmt::format("cannot read {}: {}", file.string(), std::strerror(errno)));
-  }
-  bytes.resize(static_cast<std::size_t>(stream.gcount()));
-  return parse_scenario(bytes, file.string());
+  return parse_scenario(input::read(file), file.string());
 }
 
 std::string to_yaml(const Scenario& scenario) {

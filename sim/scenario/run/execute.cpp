@@ -64,22 +64,17 @@ class Rig {
   scenario::Stage stage;
 };
 
-std::unique_ptr<sched::Strategy> strategy_for(const Options& options, Witness& witness) {
-  const Schedule& schedule = options.schedule;
-  std::unique_ptr<sched::Strategy> strategy;
-  if (schedule.choices) {
-    const auto refuse = [&witness](const std::string& why) {
-      witness.on_divergence("the replay diverged " + why);
-    };
-    strategy = sched::replaying(*schedule.choices, schedule.exact ? refuse : sched::Diverged());
-  } else {
-    strategy = sched::make_strategy(schedule.strategy, options.seed);
-    if (schedule.pauses)
-      strategy = sched::with_pauses(std::move(strategy), options.seed, schedule.pause_limits);
-  }
-  if (!options.record_choices) return strategy;
-  return sched::recording(std::move(strategy),
-                          [&](const sched::Choice& choice) { witness.on_choice(choice); });
+// Setting up or tearing down takes no virtual time, and some scheduling points for each chunk of each path.
+std::uint64_t points_of_setup(const Scenario& scenario) {
+  constexpr std::uint64_t for_each_chunk = 1000;
+  int depth = scenario.server.queue_depth;
+  for_each_step(scenario.steps, [&](const scenario::Step& step) {
+    if (const auto* start = std::get_if<scenario::StartServer>(&step.action); start && start->settings)
+      depth = std::max(depth, start->settings->queue_depth);
+  });
+  const scenario::ClientSettings& client = scenario.client;
+  const int connections = client.paths * (1 + client.io_connections + client.poll_connections);
+  return for_each_chunk * static_cast<std::uint64_t>(depth) * static_cast<std::uint64_t>(connections);
 }
 
 // Otherwise each run hands its memory back to the kernel, and the next one faults it in again.
@@ -94,8 +89,11 @@ Summary simulate(const Scenario& scenario, const Options& options, Witness& witn
   if (tracing) witness.on_device("sim-" + options.profile);
   // The symboliser sets itself up at its first use, which must not look like one task's doing.
   if (tracing && sched::tsan::enabled) symbolise(capture_stack());
-  const auto strategy = strategy_for(options, witness);
+  const auto strategy = strategy_for(
+      options.schedule, options.seed, [&](const std::string& why) { witness.on_divergence(why); },
+      [&](const sched::Choice& choice) { witness.on_choice(choice); });
   sched::FiberEnvironment environment(*strategy, options.seed);
+  environment.scheduler().allow_points_per_tick(points_of_setup(scenario));
   const NetworkShape shape = network_shape(scenario);
   Fabric fabric(environment, profile_named(options.profile), shape);
   Rig rig(environment, Fabric::provider(), fabric.network(), options, witness, tracing);
@@ -134,6 +132,7 @@ Summary run_on_devices(const Scenario& scenario, const Options& options, Witness
   const std::unique_ptr<Network> network = host::make_network(options.backend, shape);
   witness.on_device(device_names(*network, shape));
   ThreadEnvironment environment(options.seed);
+  if (witness.delaying != nullptr) environment.show_delays_in(*witness.delaying);
   Rig rig(environment, interpose::real_provider(), *network, options, witness, tracing);
   ThreadRuntime runtime(environment, rig.stage, rig.heap(), shape.paths, options.schedule.pauses);
 
@@ -159,7 +158,8 @@ Summary execute(const Scenario& scenario, const Options& options, Witness& witne
 Duration wall_clock_limit(const Scenario& scenario, const Options& options) {
   // In the simulator the scheduler catches every hang but a loop with no scheduling point in it.
   const Duration bound = duration_bound(scenario);
-  return options.backend == "sim" ? 60s + bound / 100 : 2 * bound + 10 * real_slack;
+  const Duration setup = points_of_setup(scenario) * 1us;
+  return setup + (options.backend == "sim" ? 60s + bound / 100 : 2 * bound + 10 * real_slack);
 }
 
 }  // namespace verbstorm::run

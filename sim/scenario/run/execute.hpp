@@ -1,24 +1,9 @@
 #pragma once
 
-#include <cstdlib>
-
-#include "sim/core/recorder.hpp"
 #include "sim/scenario/run/run.hpp"
 
 // Wires a scenario to a backend and plays it in this process.
 namespace verbstorm::run {
-
-// A journal that must not return from an error: the tasks of a run cannot be unwound.
-class Witness : public Journal {
- public:
-  virtual void on_device(const std::string& /*name*/) {}
-  virtual void on_choice(const sched::Choice& /*choice*/) {}
-  // Must not return either. An exception would not do: a scheduling point may lie inside a destructor.
-  virtual void on_divergence(const std::string& /*reason*/) { std::abort(); }
-  virtual void on_visit(const faults::Visit& /*visit*/) {}
-
-  Recorder* recorder = nullptr;  // Set while a run is under way.
-};
 
 struct Summary {
   std::uint64_t trace_hash = 0;

@@ -22,6 +22,7 @@ struct Block {
   void* address;
   std::size_t size;
   std::uint64_t serial;
+  const void* caller;
   RawStack* stack;
 };
 
@@ -139,7 +140,7 @@ void remember(void* address, std::size_t size, const void* caller) {
     if (stack != nullptr) *stack = capture_stack(caller);
   }
   const std::lock_guard guard(watch);
-  watch.blocks.insert({address, size, ++watch.serial, stack});
+  watch.blocks.insert({address, size, ++watch.serial, caller, stack});
   watch.peak = std::max(watch.peak, watch.blocks.size());
 }
 
@@ -210,6 +211,7 @@ std::optional<Finding> HeapWatch::leaks() const {
   guard.unlock();
   Finding finding{"heap-leak",
                   fmt::format("the stack never freed {} bytes, in {} of its blocks", bytes, count)};
+  finding.site = reinterpret_cast<std::uintptr_t>(oldest.caller);
   if (oldest.stack != nullptr) finding.stacks.push_back({"the first was made at", symbolise(*oldest.stack)});
   return finding;
 }

@@ -7,32 +7,28 @@
 #include <cstring>
 
 #include "sim/core/file_journal.hpp"
+#include "sim/core/shared_array.hpp"
 #include "sim/host/kernel_log.hpp"
-#include "sim/scenario/run/crash.hpp"
-#include "sim/scenario/run/worker.hpp"
+#include "sim/run/crash.hpp"
+#include "sim/run/worker.hpp"
+#include "sim/scenario/run/execute.hpp"
 
 namespace verbstorm::run {
 namespace {
 
 using scenario::Scenario;
 
-// The worker is a fork, so plain values cross as their bytes.
-template <typename Value>
-std::string_view bytes_of(const Value& value) {
-  static_assert(std::is_trivially_copyable_v<Value>);
-  return {reinterpret_cast<const char*>(&value), sizeof value};
-}
-
-template <typename Value>
-Value from_bytes(std::string_view bytes) {
-  Value value{};
-  std::memcpy(static_cast<void*>(&value), bytes.data(), std::min(sizeof value, bytes.size()));
-  return value;
-}
+// What a worker tells its supervisor without the journal.
+struct Signs {
+  std::atomic<int> journal_error;
+  std::atomic<bool> delaying;
+};
 
 class Reporter final : public Witness {
  public:
-  explicit Reporter(int descriptor) : file_(descriptor) {}
+  Reporter(int descriptor, Signs& signs) : file_(descriptor, signs.journal_error) {
+    delaying = &signs.delaying;
+  }
 
   void add(const TraceLine& line) override { file_.add(line); }
   void add(const Finding& finding) override {
@@ -128,24 +124,32 @@ void add_lines(std::vector<std::string>& lines, std::string_view text) {
 
 enum class Ending : std::uint8_t { by_itself, overdue, abandoned };
 
-Ending await(const Worker& worker, Duration limit, const std::function<bool()>& abandoned) {
+Ending await(const Worker& worker, Duration limit, const Signs& signs,
+             const std::function<bool()>& abandoned) {
   constexpr Duration between_questions = std::chrono::milliseconds(100);
   for (Duration left = limit; left > Duration::zero(); left -= between_questions) {
     if (worker.ends_within(std::min(left, between_questions))) return Ending::by_itself;
     if (abandoned && abandoned()) return Ending::abandoned;
+    if (signs.delaying) left += between_questions;
   }
   return Ending::overdue;
 }
 
 void supervise(const Scenario& scenario, const Options& options, Outcome& outcome) {
   const MemoryFile journal;
-  Worker worker([&] { Reporter(journal.descriptor()).run(scenario, options); });
-  const Ending ending = await(worker, wall_clock_limit(scenario, options), options.abandoned);
+  const SharedArray<Signs> signs(1);
+  Worker worker([&] { Reporter(journal.descriptor(), signs[0]).run(scenario, options); });
+  const Ending ending = await(worker, wall_clock_limit(scenario, options), signs[0], options.abandoned);
   const int status = worker.reap();
   const std::string errors = worker.errors();
 
   RunResult& result = outcome.result;
   if (!read_outcome(read_journal(journal.contents()), outcome) && first_error(result) == nullptr) {
+    if (const int error = signs[0].journal_error) {
+      result.verdict = Verdict::error;
+      result.reason = fmt::format("the run's journal could not be written: {}", std::strerror(error));
+      return;
+    }
     if (ending == Ending::abandoned) {
       result.verdict = Verdict::skip;
       result.reason = "the run was interrupted";

@@ -7,21 +7,11 @@
 
 #include "sim/core/result.hpp"
 #include "sim/faults/catalogue.hpp"
+#include "sim/run/schedule.hpp"
 #include "sim/scenario/scenario.hpp"
-#include "sim/sched/choices.hpp"
 
 // Running a scenario so that nothing the stack does can take the bench down.
 namespace verbstorm::run {
-
-// How threads are interleaved. On real devices only `pauses` has a meaning.
-struct Schedule {
-  std::string strategy = "portfolio";
-  bool pauses = false;  // Takes threads off the CPU now and then, even until a timeout.
-  sched::PauseLimits pause_limits;
-  // Followed in place of those above. If `exact`, a choice that does not fit ends the run in error.
-  std::optional<std::vector<sched::Choice>> choices;
-  bool exact = false;
-};
 
 struct Options {
   std::string backend = "sim";  // For rxe and siw, the devices are made on the machine that this runs on.
@@ -29,7 +19,6 @@ struct Options {
   std::string defect;  // Only copied into the result.
   std::uint64_t seed = 1;
   Schedule schedule;
-  bool record_choices = false;
   std::uint32_t visits_per_point = 0;
   // Asked now and then by run_isolated. Once it is true, a run that has found nothing is ended and skipped.
   std::function<bool()> abandoned;
@@ -37,7 +26,7 @@ struct Options {
 
 struct Outcome {
   RunResult result;
-  std::vector<sched::Choice> choices;  // See Options::record_choices.
+  std::vector<sched::Choice> choices;  // See Schedule::recorded.
   std::vector<faults::Visit> visits;   // See Options::visits_per_point.
   std::size_t peak_heap_blocks = 0;    // The most that the stack held at once, if the run got to its end.
 };

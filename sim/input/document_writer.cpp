@@ -4,9 +4,9 @@
 #include <cctype>
 
 #include "sim/core/units.hpp"
-#include "sim/scenario/format/document.hpp"
+#include "sim/input/document.hpp"
 
-namespace verbstorm::scenario::format {
+namespace verbstorm::input {
 namespace {
 
 bool can_stand_plain(std::string_view text) {
@@ -88,4 +88,4 @@ std::string write_document(const Node& root) {
   return out;
 }
 
-}  // namespace verbstorm::scenario::format
+}  // namespace verbstorm::input

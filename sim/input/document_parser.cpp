@@ -5,48 +5,13 @@
 #include <yaml-cpp/parser.h>
 
 #include <algorithm>
-#include <filesystem>
 #include <map>
 #include <sstream>
 
-#include "sim/scenario/format/document.hpp"
+#include "sim/input/document.hpp"
 
-namespace verbstorm::scenario::format {
+namespace verbstorm::input {
 namespace {
-
-std::string from_utf16(std::string_view bytes, bool big_endian) {
-  std::u16string units;
-  for (std::size_t at = 2; at + 1 < bytes.size(); at += 2) {
-    const auto high = static_cast<unsigned char>(bytes[big_endian ? at : at + 1]);
-    const auto low = static_cast<unsigned char>(bytes[big_endian ? at + 1 : at]);
-    units.push_back(static_cast<char16_t>(high << 8 | low));
-  }
-  try {
-    return std::filesystem::path(units).string();
-  } catch (const std::system_error&) {
-    throw InputError({}, "this is not valid UTF-16; save the file as UTF-8");
-  }
-}
-
-// UTF-8 with no byte-order mark and plain line ends. Web pages and word processors turn spaces into no-break
-// spaces, which nobody can see.
-std::string normalise(std::string_view bytes) {
-  if (bytes.starts_with("\xFF\xFE") || bytes.starts_with("\xFE\xFF")) {
-    return normalise(from_utf16(bytes, bytes[0] == '\xFE'));
-  }
-  if (bytes.starts_with("\xEF\xBB\xBF")) bytes.remove_prefix(3);
-  std::string text;
-  for (std::size_t at = 0; at < bytes.size(); ++at) {
-    if (bytes.substr(at, 2) == "\r\n") continue;
-    if (bytes.substr(at, 2) == "\xC2\xA0") {
-      text += ' ';
-      ++at;
-    } else {
-      text += bytes[at] == '\r' ? '\n' : bytes[at];
-    }
-  }
-  return text;
-}
 
 // yaml-cpp takes some tabs as part of a key, and reads ahead without limit inside brackets.
 void screen(std::string& text) {
@@ -70,7 +35,7 @@ void screen(std::string& text) {
         indenting = false;
       }
     } else if (static_cast<unsigned char>(byte) < ' ') {
-      throw InputError(position, "a control character; a scenario is a text file in UTF-8");
+      throw InputError(position, "a control character; save this as a text file in UTF-8");
     } else if (position.column == 1 && text.compare(at, 3, "```") == 0) {
       throw InputError(position, "a Markdown fence; remove this line and its partner");
     } else if (byte != ' ') {
@@ -144,7 +109,8 @@ class Builder final : public YAML::EventHandler {
     } else if (root.kind == Node::Kind::nothing) {
       root = std::move(node);
     } else if (node.kind != Node::Kind::nothing) {
-      throw InputError(node.position, "a second YAML document; give each scenario its own file");
+      throw InputError(node.position,
+                       "a second YAML document; check the indentation, or give each its own file");
     }
   }
 
@@ -157,10 +123,9 @@ class Builder final : public YAML::EventHandler {
   void charge(const Node& node, Position position) {
     bytes_ += node.text.size();
     if (++values_ <= max_values && bytes_ <= 4 * max_file_bytes) return;
-    throw InputError(position,
-                     fmt::format("more than {} values or {} MiB of text, with aliases expanded; use "
-                                 "'repeat', or split the file",
-                                 max_values, 4 * max_file_bytes >> 20));
+    throw InputError(position, fmt::format("more than {} values or {} MiB of text, with aliases expanded; "
+                                           "split the file, or in a scenario use 'repeat'",
+                                           max_values, 4 * max_file_bytes >> 20));
   }
 
   void charge_copy(const Node& node, std::size_t depth, Position position) {
@@ -187,12 +152,15 @@ std::string explain(const std::string& message) {
 
 }  // namespace
 
+BadInput InputError::in(const std::string& file_name) const {
+  return BadInput(fmt::format("{}:{}:{}: {}", file_name, position.line, position.column, what()));
+}
+
 Node parse_document(std::string_view bytes) {
   if (bytes.size() > max_file_bytes) {
-    throw InputError(
-        {}, fmt::format("larger than {} MiB; use 'repeat', or split the file", max_file_bytes >> 20));
+    throw InputError({}, fmt::format("larger than {} MiB; split the file", max_file_bytes >> 20));
   }
-  std::string text = normalise(bytes);
+  std::string text = to_text(bytes);
   screen(text);
   std::istringstream stream(text);
   Builder builder;
@@ -213,4 +181,4 @@ Node parse_document(std::string_view bytes) {
   return std::move(builder.root);
 }
 
-}  // namespace verbstorm::scenario::format
+}  // namespace verbstorm::input

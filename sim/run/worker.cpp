@@ -1,4 +1,4 @@
-#include "sim/scenario/run/worker.hpp"
+#include "sim/run/worker.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>

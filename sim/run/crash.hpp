@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "sim/scenario/run/execute.hpp"
+#include "sim/run/schedule.hpp"
 
 // A fatal signal or a sanitizer's report, as a finding.
 namespace verbstorm::run {
@@ -10,9 +10,6 @@ namespace verbstorm::run {
 // In a worker: from now on they go to `witness`. A dying process cannot be trusted to read debug
 // information, so the stacks of such a finding hold bare addresses.
 void report_crashes_to(Witness& witness);
-
-// A digest of the innermost bare addresses, or 0 for a finding that has none.
-std::uint64_t crash_site(const Finding& finding);
 
 // In its supervisor, whose addresses are the same.
 void resolve_addresses(Finding& finding);

@@ -1,4 +1,4 @@
-#include "sim/scenario/run/crash.hpp"
+#include "sim/run/crash.hpp"
 
 #include <fmt/core.h>
 #include <sanitizer/asan_interface.h>
@@ -7,6 +7,7 @@
 #include <csignal>
 #include <cstring>
 
+#include "sim/core/fatal_signal.hpp"
 #include "sim/sched/sanitizers.hpp"
 
 namespace verbstorm::run {
@@ -30,21 +31,18 @@ bool is_bare(const TitledStack& stack) {
 void report(Finding finding) {
   const sched::tsan::Unobserved unobserved;
   if (listener == nullptr || listener->recorder == nullptr) return;
+  if (!finding.stacks.empty()) {
+    const std::vector<Frame>& frames = finding.stacks.front().frames;
+    for (std::size_t i = 0; i < std::min<std::size_t>(frames.size(), 3); ++i)
+      finding.site = mix(finding.site, frames[i].offset);
+  }
   listener->recorder->report(std::move(finding));
-}
-
-std::string describe_signal(int signal, const siginfo_t& details) {
-  const std::string name = fmt::format("SIG{}", ::sigabbrev_np(signal));
-  if (signal == SIGABRT) return "the program aborted";
-  if (signal != SIGSEGV && signal != SIGBUS) return "the program got " + name;
-  const bool null = details.si_code != SI_KERNEL && reinterpret_cast<std::uintptr_t>(details.si_addr) < 65536;
-  return fmt::format("the program followed a {} pointer ({})", null ? "null" : "bad", name);
 }
 
 void on_signal(int signal, siginfo_t* details, void* /*context*/) {
   ::alarm(10);  // The heap may be locked or broken.
   report({.kind = "crash",
-          .message = describe_signal(signal, *details),
+          .message = "the program " + describe_crash(signal, is_null_access(*details)),
           .stacks = {bare("crashed at", capture_stack(__builtin_return_address(0)))}});
   ::raise(signal);
 }
@@ -60,24 +58,11 @@ std::string_view line_after(std::string_view text, std::string_view marker) {
 
 void report_crashes_to(Witness& witness) {
   listener = &witness;
-  capture_stack();  // Loads the unwinder while that is still safe.
-  // An overflowed stack has no room for the handler.
-  alignas(16) static char spare[256 << 10];
-  const stack_t alternate{.ss_sp = spare, .ss_flags = 0, .ss_size = sizeof spare};
-  ::sigaltstack(&alternate, nullptr);
+  prepare_for_crash();
   struct sigaction action{};
   action.sa_sigaction = on_signal;
   action.sa_flags = static_cast<int>(SA_SIGINFO | SA_ONSTACK | SA_RESETHAND | SA_NODEFER);
-  for (const int signal : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) ::sigaction(signal, &action, nullptr);
-}
-
-std::uint64_t crash_site(const Finding& finding) {
-  if (finding.stacks.empty() || !is_bare(finding.stacks.front())) return 0;
-  const std::vector<Frame>& frames = finding.stacks.front().frames;
-  std::uint64_t site = 0;
-  for (std::size_t i = 0; i < std::min<std::size_t>(frames.size(), 3); ++i)
-    site = mix(site, frames[i].offset);
-  return site;
+  for (const int signal : fatal_signals) ::sigaction(signal, &action, nullptr);
 }
 
 void resolve_addresses(Finding& finding) {

@@ -6,10 +6,12 @@
 #include <string_view>
 #include <vector>
 
-// YAML as a plain tree that remembers where each value stood.
-namespace verbstorm::scenario::format {
+#include "sim/core/failure.hpp"
+#include "sim/input/text.hpp"
 
-inline constexpr std::size_t max_file_bytes = std::size_t{1} << 20;
+// YAML as a plain tree that remembers where each value stood.
+namespace verbstorm::input {
+
 inline constexpr std::size_t max_nesting = 32;
 inline constexpr std::size_t max_values = 100'000;  // With aliases expanded.
 
@@ -33,6 +35,7 @@ struct Node {
 
 struct InputError : std::runtime_error {
   InputError(Position where, const std::string& message) : std::runtime_error(message), position(where) {}
+  [[nodiscard]] BadInput in(const std::string& file_name) const;
   Position position;
 };
 
@@ -42,4 +45,4 @@ Node parse_document(std::string_view bytes);
 std::string write_document(const Node& root);
 std::string write_line(const Node& node);
 
-}  // namespace verbstorm::scenario::format
+}  // namespace verbstorm::input
