@@ -82,7 +82,8 @@ Handles given(const Call& call) {
   const auto& arguments = call.args<op>();
   if constexpr (op == Op::ibv_ack_async_event) {
     collect_element(handles, std::get<0>(arguments));
-  } else if constexpr (op == Op::rdma_create_id || op == Op::rdma_ack_cm_event) {
+  } else if constexpr (op == Op::rdma_create_id || op == Op::rdma_ack_cm_event ||
+                       op == Op::rdma_set_local_ece || op == Op::rdma_get_remote_ece) {
     collect(handles, std::get<0>(arguments));  // Null is allowed.
   } else if constexpr (op != Op::rdma_create_event_channel) {
     using First = std::tuple_element_t<0, typename Signature<op>::Arguments>;

@@ -23,6 +23,14 @@ void Books::add_stacks(Finding& finding, const Object& object) {
   }
 }
 
+void Books::revise(std::string_view kind, const void* site, Severity severity) const {
+  if (options.refusals == Severity::error) return;  // Then nothing was ever in doubt.
+  recorder.report({.kind = std::string(kind),
+                   .severity = severity,
+                   .site = reinterpret_cast<std::uintptr_t>(site),
+                   .revises = true});
+}
+
 std::string seconds(Time time) {
   const auto milliseconds = std::chrono::duration_cast<std::chrono::milliseconds>(time).count();
   return fmt::format("{}.{:03} s", milliseconds / 1000, milliseconds % 1000);
@@ -58,10 +66,17 @@ void Visit::stop_use_of_destroyed(const Object& object, const Object* through) {
        route, books.who(object.destroyed.task), seconds(object.destroyed.time));
 }
 
-void Visit::emit(Severity severity, std::string_view kind, Objects objects, fmt::string_view format,
+void Visit::retract_oversteps() {
+  for (const auto& [kind, site] : books.oversteps) {
+    if (site == call.site) books.revise(kind, site, Severity::warning);
+  }
+  std::erase_if(books.oversteps, [&](const auto& each) { return each.second == call.site; });
+}
+
+bool Visit::emit(Severity severity, std::string_view kind, Objects objects, fmt::string_view format,
                  fmt::format_args values) {
   const std::pair place{kind, call.site};
-  if (std::ranges::find(books.reported, place) != books.reported.end()) return;
+  if (std::ranges::find(books.reported, place) != books.reported.end()) return false;
   books.reported.push_back(place);
   Finding finding{.kind = std::string(kind), .message = fmt::vformat(format, values), .severity = severity};
   finding.site = reinterpret_cast<std::uintptr_t>(call.site);
@@ -72,6 +87,7 @@ void Visit::emit(Severity severity, std::string_view kind, Objects objects, fmt:
     Books::add_stacks(finding, *object);
   }
   books.recorder.report(std::move(finding));
+  return true;
 }
 
 fmt::appender NameFormatter::format(const Object& object, fmt::format_context& context) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <fmt/core.h>
+#include <set>
 
 #include <initializer_list>
 #include <span>
@@ -29,10 +30,16 @@ struct Books {
   std::vector<OpenCall> open_calls;
   std::vector<std::pair<std::string_view, const void*>> reported;  // Kinds and sites.
 
+  std::vector<std::pair<std::string_view, const void*>> oversteps;  // Those that a refusal would retract.
+  // The kinds of which the program has shown an object that no intercepted function made.
+  std::set<ObjectKind> made_unseen;
+
   // The severity of a mistake that has done no harm yet.
   [[nodiscard]] Severity latent() const { return options.leaks; }
   // `"client: connect"`, in quotes.
   [[nodiscard]] std::string who(TaskId task) const;
+  // Changes the severity of what was reported of a call that the provider refused, or might have.
+  void revise(std::string_view kind, const void* site, Severity severity) const;
   // Appends where the object was made and destroyed, if that was recorded.
   static void add_stacks(Finding& finding, const Object& object);
 };
@@ -74,6 +81,22 @@ struct Visit {
             Values&&... values) {
     emit(Severity::warning, kind, objects, format, fmt::make_format_args(values...));
   }
+  // Of a call that the provider refuses.
+  template <typename... Values>
+  void refusal(std::string_view kind, Objects objects, fmt::format_string<Values...> format,
+               Values&&... values) {
+    emit(books.options.refusals, kind, objects, format, fmt::make_format_args(values...));
+  }
+  // An error, before a post that goes beyond what the QP was promised. Some devices take it. But once a post
+  // from the same place fails, the program may only have been finding the limit, and this counts as a
+  // refusal.
+  template <typename... Values>
+  void overstep(std::string_view kind, Objects objects, fmt::format_string<Values...> format,
+                Values&&... values) {
+    if (emit(Severity::error, kind, objects, format, fmt::make_format_args(values...)))
+      books.oversteps.emplace_back(kind, call.site);
+  }
+  [[gnu::cold]] void retract_oversteps();
   // An error, before a call that would crash or corrupt the provider and so is not made.
   template <typename... Values>
   void stop(std::string_view kind, Objects objects, fmt::format_string<Values...> format,
@@ -84,7 +107,8 @@ struct Visit {
   // `rdma_create_qp used pd#1, which "connect" destroyed at 2.000 s`
   [[gnu::cold]] void stop_use_of_destroyed(const Object& object, const Object* through = nullptr);
 
-  [[gnu::cold]] void emit(Severity severity, std::string_view kind, Objects objects, fmt::string_view format,
+  // False if it had been reported before.
+  [[gnu::cold]] bool emit(Severity severity, std::string_view kind, Objects objects, fmt::string_view format,
                           fmt::format_args values);
 };
 

@@ -77,6 +77,13 @@ Subject Checker::subject(const void* handle) {
   return state_->subject_of(nullptr);
 }
 
+bool Checker::names_nothing_usable(const Call& call) const {
+  const Handles handles = handles_given(call);
+  if (handles.count == 0) return false;
+  const Object* object = state_->ledger.find(handles.items[0].kind, handles.items[0].address);
+  return handles.items[0].address == nullptr || (object != nullptr && object->life != Life::alive);
+}
+
 ibv_qp* Checker::queue_pair(const ibv_cq* cq, std::uint32_t qp_num) {
   const Object* known = state_->ledger.find(ObjectKind::cq, cq);
   const Object* qp = known != nullptr ? state_->ledger.queue_pair(*known, qp_num) : nullptr;

@@ -11,6 +11,9 @@ struct Options {
   // Leaks, and other mistakes that have done no harm yet: errors in a scenario, warnings in somebody's
   // program.
   Severity leaks = Severity::error;
+  // A call that the provider refuses. Our own stack should make none, but other code may count on the
+  // refusal.
+  Severity refusals = Severity::error;
 };
 
 // What a call is about, as the ledger knows it.
@@ -29,6 +32,8 @@ class Checker {
   Subject subject(const Call& call);
   // The live object at this address: an id, a QP, a CQ and so on.
   Subject subject(const void* handle);
+  // Whether its first object is null, or is one that has been or is being destroyed.
+  [[nodiscard]] bool names_nothing_usable(const Call& call) const;
   // The QP that a completion polled from `cq` belongs to, or null.
   ibv_qp* queue_pair(const ibv_cq* cq, std::uint32_t qp_num);
   // Each object among the call's arguments, destroyed ones too, and after the call the one it made.

@@ -147,8 +147,8 @@ TEST_F(ByHand, ExtendedBatchesAreBalanced) {
   program<Op::ibv_wr_start>(&qp).returns(0);
   program<Op::ibv_start_poll>(&cq, nullptr).returns(ENOENT, ENOENT);
   EXPECT_THAT(kinds(), ElementsAre());
-  EXPECT_FALSE(program<Op::ibv_end_poll>(&cq).allowed);
-  EXPECT_FALSE(program<Op::ibv_wr_start>(&qp).allowed);
+  EXPECT_TRUE(program<Op::ibv_end_poll>(&cq).allowed) << "neither would crash";
+  EXPECT_TRUE(program<Op::ibv_wr_start>(&qp).allowed);
   EXPECT_THAT(kinds(), ElementsAre("unbalanced-batch", "unbalanced-batch"));
 }
 

@@ -1,6 +1,7 @@
 #include "sim/checks/handles.hpp"
 
 #include "sim/checks/arguments.hpp"
+#include "sim/checks/rebirth.hpp"
 
 namespace verbstorm::checks {
 namespace {
@@ -58,13 +59,16 @@ void check_carrier(Visit& visit, const Object& object) {
     // The program's own call on the same object does the bookkeeping, if there is one.
     return visit.call.op == Op::rdma_get_cm_event || visit.call.op == Op::rdma_create_id;
   }
-  if (object == nullptr) {
+  if (object == nullptr || (object->dead() && is_reborn(visit.books, *object))) {
+    visit.books.made_unseen.insert(handle.kind);
     object = &visit.books.ledger.add(handle.kind, handle.address, visit.moment());
     object->owner = Owner::unknown;
   } else if (object->life != Life::alive && (destroys || handle.kind == ObjectKind::event)) {
     stop_second_destroy(visit, *object);
   } else if (!is_usable(visit, *object)) {
     visit.stop_use_of_destroyed(*object);
+  } else if (visit.call.nested) {
+    check_carrier(visit, *object);
   }
   visit.open.subject = object;
   return true;
@@ -86,7 +90,8 @@ bool check_handles(Visit& visit, bool destroys) {
   }
   for (std::size_t index = 1; index < handles.count && !visit.stopped; ++index) {
     const Object* object = ledger.find(handles.items[index].kind, handles.items[index].address);
-    if (object == nullptr || is_usable(visit, *object)) continue;
+    if (object == nullptr || is_usable(visit, *object) || (object->dead() && is_reborn(visit.books, *object)))
+      continue;
     if (!visit.call.nested || !made_unseen(object->ref.kind)) visit.stop_use_of_destroyed(*object);
   }
   return true;

@@ -88,6 +88,7 @@ struct Region {
   std::uint64_t start = 0;     // As scatter entries name it.
   std::uintptr_t address = 0;  // Where it is.
   std::uint64_t length = 0;
+  bool in_memory = true;  // Not a dma-buf, which has no address here.
 };
 
 struct CompletionQueue {
@@ -151,6 +152,7 @@ struct Object {
   bool adopted = false;  // Its making was not seen, so the library's freeing of it will not be either.
   bool excused = false;  // It outlives its destroy through no fault of the program's.
   bool refused = false;  // A destroy was refused because it was in use.
+  bool wiped = false;    // Freeing it overwrote its first field. See rebirth.hpp.
   Label label;
   const void* handle = nullptr;
   std::uint64_t serial = 0;

@@ -96,8 +96,11 @@ void qp_destroyed(Visit& visit) {
   auto& state = visit.subject().as<CmId>();
   retire_part(visit, state.qp);
   const bool gone = state.qp && state.qp->dead();
+  // librdmacm frees the CQs that it made only if the receive CQ is among them (cma.c: ucma_destroy_cqs).
+  const bool frees_cqs = state.automatic[2] != nullptr;
   for (const Link& part : state.automatic) {
-    if (gone) retire_part(visit, part);
+    if (gone && frees_cqs) retire_part(visit, part);
+    if (part && gone && !frees_cqs) part->owner = Owner::program;
     if (part && !gone) part->excused = true;
   }
   if (visit.call.error != 0) return;
@@ -252,21 +255,23 @@ void track_cm(Table& table) {
   table.track_after({Op::rdma_create_ep}, endpoint_created);
   table.track_after({Op::rdma_get_request}, request_taken);
   table.track_after({Op::rdma_migrate_id}, [](Visit& visit) { note_channel(visit, visit.subject()); });
-  table.track_after({Op::rdma_bind_addr, Op::rdma_resolve_addr, Op::rdma_resolve_route, Op::rdma_listen,
-                     Op::rdma_connect, Op::rdma_accept, Op::rdma_disconnect, Op::rdma_join_multicast},
-                    [](Visit& visit) { look_at(visit, visit.subject()); });
-  table.track_before({Op::rdma_create_qp, Op::rdma_create_qp_ex, Op::rdma_create_srq},
+  table.track_after(
+      {Op::rdma_bind_addr, Op::rdma_resolve_addr, Op::rdma_resolve_route, Op::rdma_listen, Op::rdma_connect,
+       Op::rdma_accept, Op::rdma_disconnect, Op::rdma_join_multicast, Op::rdma_join_multicast_ex},
+      [](Visit& visit) { look_at(visit, visit.subject()); });
+  table.track_before({Op::rdma_create_qp, Op::rdma_create_qp_ex, Op::rdma_create_srq, Op::rdma_create_srq_ex},
                      [](Visit& visit) { look_at(visit, visit.subject()); });
   table.track_after({Op::rdma_create_qp}, qp_given_to_id<Op::rdma_create_qp, 2>);
   table.track_after({Op::rdma_create_qp_ex}, qp_given_to_id<Op::rdma_create_qp_ex, 1>);
   table.track_before({Op::rdma_destroy_qp}, note_lent_queue_pair);
   table.track_after({Op::rdma_destroy_qp}, qp_destroyed);
-  table.track_after({Op::rdma_create_srq}, srq_created);
+  table.track_after({Op::rdma_create_srq, Op::rdma_create_srq_ex}, srq_created);
   table.track_after({Op::rdma_destroy_srq}, srq_destroyed);
   table.track_after({Op::rdma_destroy_id, Op::rdma_destroy_ep}, id_destroyed);
   table.track_before({Op::rdma_listen}, [](Visit& visit) { visit.subject().as<CmId>().listening = true; });
   table.track_before({Op::rdma_connect, Op::rdma_accept}, connecting);
-  table.track_before({Op::rdma_reject}, [](Visit& visit) { visit.subject().as<CmId>().unanswered = false; });
+  table.track_before({Op::rdma_reject, Op::rdma_reject_ece},
+                     [](Visit& visit) { visit.subject().as<CmId>().unanswered = false; });
   table.track_before({Op::rdma_disconnect}, disconnecting);
   table.track_after({Op::rdma_get_cm_event}, event_fetched);
   table.track_before({Op::rdma_ack_cm_event}, event_acknowledged);

@@ -3,6 +3,7 @@
 
 #include "sim/checks/arguments.hpp"
 #include "sim/checks/labels.hpp"
+#include "sim/checks/rebirth.hpp"
 #include "sim/checks/tracking.hpp"
 
 namespace verbstorm::checks {
@@ -67,6 +68,24 @@ void mr_registered(Visit& visit) {
   }
 }
 
+void dmabuf_registered(Visit& visit) {
+  const auto& [pd, offset, length, iova, descriptor, access] = visit.call.args<Op::ibv_reg_dmabuf_mr>();
+  Object* mr = created(visit);
+  if (mr == nullptr) return;
+  auto& region = mr->as<Region>();
+  region = {.key = region.key,
+            .access = static_cast<unsigned>(access),
+            .start = iova,
+            .length = length,
+            .in_memory = false};
+}
+
+// Another process made it, and may destroy it, so nothing is known but that it is not what was here before.
+void imported(Visit& visit) {
+  const Handle handle = handle_returned(visit.call);
+  if (handle.address != nullptr) visit.books.ledger.forget(handle.kind, handle.address);
+}
+
 void mr_changed(Visit& visit) {
   Object& mr = visit.subject();
   if (visit.call.error != 0 || mr.life != Life::alive) return;
@@ -121,7 +140,10 @@ void being_destroyed(Visit& visit) {
 void destroyed(Visit& visit) {
   Object& object = visit.subject();
   if (object.dead()) return;
-  if (visit.call.error == 0) return visit.books.ledger.retire(object, visit.moment());
+  if (visit.call.error == 0) {
+    note_wiping(visit.books, object);
+    return visit.books.ledger.retire(object, visit.moment());
+  }
   object.life = Life::alive;
   object.destroyed.stack.reset();
   const auto excused = [](const Object* child) { return child->excused; };
@@ -223,15 +245,20 @@ void describe_queues(Object& qp, const ibv_qp_cap& cap, bool signal_all) {
 }
 
 void track_verbs(Table& table) {
-  table.track_after({Op::ibv_open_device, Op::ibv_alloc_pd, Op::ibv_alloc_mw, Op::ibv_create_comp_channel,
-                     Op::ibv_create_cq, Op::ibv_create_cq_ex, Op::ibv_create_srq, Op::ibv_create_srq_ex,
-                     Op::ibv_create_ah, Op::ibv_create_ah_from_wc},
+  table.track_after({Op::ibv_open_device, Op::ibv_import_device, Op::ibv_alloc_pd, Op::ibv_alloc_mw,
+                     Op::ibv_create_comp_channel, Op::ibv_create_cq, Op::ibv_create_cq_ex, Op::ibv_create_srq,
+                     Op::ibv_create_srq_ex, Op::ibv_create_ah, Op::ibv_create_ah_from_wc},
                     [](Visit& visit) { created(visit); });
   table.track_after({Op::ibv_create_qp}, qp_created<Op::ibv_create_qp>);
   table.track_after({Op::ibv_create_qp_ex}, qp_created<Op::ibv_create_qp_ex>);
   table.track_after({Op::ibv_reg_mr}, mr_registered<Op::ibv_reg_mr>);
   table.track_after({Op::ibv_reg_mr_iova}, mr_registered<Op::ibv_reg_mr_iova>);
   table.track_after({Op::ibv_reg_mr_iova2}, mr_registered<Op::ibv_reg_mr_iova2>);
+  table.track_after({Op::ibv_reg_dmabuf_mr}, dmabuf_registered);
+  table.track_after({Op::ibv_import_pd, Op::ibv_import_mr}, imported);
+  table.track_before({Op::ibv_unimport_pd, Op::ibv_unimport_mr}, [](Visit& visit) {
+    visit.books.ledger.forget(visit.subject().ref.kind, visit.subject().handle);
+  });
   table.track_after({Op::ibv_rereg_mr}, mr_changed);
   table.track_after({Op::ibv_bind_mw}, window_bound);
   table.track_after({Op::ibv_query_device}, device_queried);

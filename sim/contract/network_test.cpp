@@ -61,6 +61,7 @@ TEST_F(Links, NoNeighbourAnswers) {
   ASSERT_EQ(start_resolving(300), 0);
   EXPECT_EQ(client.expect(RDMA_CM_EVENT_ADDR_ERROR).event.status, -ETIMEDOUT);
   EXPECT_GE(std::chrono::steady_clock::now() - start, 250ms);
+  EXPECT_EQ(client.id->verbs, nullptr);
 }
 
 TEST_F(Links, AllPacketsLost) {

@@ -29,7 +29,7 @@ struct Call {
   Op op{};
   const void* arguments = nullptr;  // A Signature<op>::Arguments.
   const void* site = nullptr;       // The return address in the caller.
-  // librdmacm made this call while serving another. The real library does so; the fabric never does.
+  // It serves another call: the real librdmacm made it, or the pipeline did for a synchronous id.
   bool nested = false;
 
   // Set once the call has returned.

@@ -34,7 +34,7 @@ void serialize(auto& archive, TraceLine& line) {
 void serialize(auto& archive, Finding& finding) {
   archive(finding.kind, finding.message, finding.severity, finding.objects, finding.details, finding.stacks,
           finding.time, finding.task, finding.task_name, finding.trace_position, finding.process,
-          finding.site);
+          finding.site, finding.revises);
 }
 
 namespace {

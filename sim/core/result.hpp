@@ -56,6 +56,8 @@ struct Finding {
   // Where in the code, even when no stack is kept. It means the same in every fork of a process. 0 if
   // unknown.
   std::uint64_t site = 0;
+  // It is no finding itself, but gives its severity to the earlier one of its kind and site.
+  bool revises = false;
 };
 
 enum class Verdict : std::uint8_t { pass, fail, skip, error };
@@ -76,6 +78,18 @@ struct RunResult {
   std::string replay;  // The path of the replay file, if one was saved.
   std::string rerun;   // A command that repeats the run.
 };
+
+// Later calls can show that a mistake was none, or prove one. This settles each severity, and removes the
+// revisions.
+inline void apply_revisions(std::vector<Finding>& findings) {
+  for (const Finding& later : findings) {
+    if (!later.revises) continue;
+    for (Finding& finding : findings) {
+      if (finding.kind == later.kind && finding.site == later.site) finding.severity = later.severity;
+    }
+  }
+  std::erase_if(findings, [](const Finding& finding) { return finding.revises; });
+}
 
 // Null if it has none.
 inline const Finding* first_error(const RunResult& result) {

@@ -39,7 +39,7 @@ Outcome run_given_faults(Campaign& campaign, Trial& trial) {
   for (const Process& process : outcome.processes) names.push_back(process.name);
   for (std::size_t index = 0; index < trial.faults.size(); ++index) {
     if (outcome.fired[index]) continue;
-    Finding finding{"unfired-fault", "this fault never fired: " + to_string(trial.faults[index])};
+    Finding finding{"unfired-fault", describe_unfired(trial.faults[index])};
     finding.details.push_back(fmt::format("the processes were {}", fmt::join(names, ", ")));
     add_finding(outcome, std::move(finding), campaign.suppressions);
   }

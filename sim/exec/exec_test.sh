@@ -4,6 +4,7 @@ set -euo pipefail
 
 PATH=$1/bin:$1/tests/planted:$PATH
 rxe=$VERBSTORM_RXE_ADDR
+root=$(cd "$(dirname "$0")/../.." && pwd)
 cd "$(mktemp -d)"
 
 fail() {
@@ -25,6 +26,8 @@ exits() {
 says() { tr -s '\n ' ' ' <log | grep -qE -- "$1" || fail "nothing matches: $1"; }
 json() { jq -e "$1" result.json >/dev/null || fail "not true of the result: $1"; }
 finds() { json "[.results[].findings[].kind] | index(\"$1\")"; }
+warns() { json "[.results[].warnings[].kind] == [\"$1\"]"; }
+finds_nothing() { json '[.results[] | .findings[], .warnings[]] == []'; }
 fired() { json ".results[0].faults_fired == $1"; }
 
 write_ping_script() {
@@ -121,6 +124,64 @@ test_hang() {
   exits 1 --timeout 10s --fault at=ADDR_RESOLVED,drop=true -- by-epoll "$rxe"
   finds hang
   says 'by_epoll.c:[0-9]+'
+}
+
+test_handled_refusals() {
+  for address in "$rxe" "$VERBSTORM_SIW_ADDR"; do
+    exits 0 -- exacting fill "$address"
+    warns queue-overrun
+    exits 0 -- exacting capacity "$address"
+    finds_nothing
+  done
+  exits 0 -- exacting busy "$rxe"
+  warns destroy-order
+  exits 1 -- exacting overrun "$VERBSTORM_SIW_ADDR"
+  finds queue-overrun
+  exits 1 -- exacting ignore-busy "$rxe"
+  finds ignored-ebusy
+  finds destroy-order
+}
+
+test_possible_faults() {
+  exits 0 --sweep -- exacting nonblocking "$rxe"
+  exits 0 --fault at=rdma_create_id,fail=ENOMEM -- exacting wake "$rxe"
+  says 'rdma_create_id.*Cannot allocate memory'
+  exits 0 --fault at=ADDR_RESOLVED,delay=10ms -- exacting wake "$rxe"
+  exits 0 --fault at=send_completion,delay=200ms -- exacting one-event "$rxe"
+  exits 1 --fault at=ibv_get_cq_event,fail=EINTR -- exacting one-event "$rxe"
+  json '[.results[].findings[].kind] == ["unfired-fault"]'
+  says SA_RESTART
+  exits 0 --fault at=rdma_disconnect,fail=EINVAL -- exacting drain "$rxe"
+  exits 0 --fault at=ibv_post_recv,raise=DISCONNECTED -- exacting unflushed "$rxe"
+  exits 0 --fault at=ESTABLISHED,become=UNREACHABLE -- exacting unflushed "$rxe"
+}
+
+test_library_objects() {
+  for mode in send-cq unseen-mr rsocket; do
+    exits 0 -- exacting $mode "$rxe"
+    finds_nothing
+  done
+  exits 0 --fault at=ADDR_RESOLVED,become=ADDR_ERROR -- exacting sync "$rxe"
+  says 'rdma_resolve_addr.*timed out'
+  finds_nothing
+}
+
+test_symbolic_rdmacm() {
+  LD_LIBRARY_PATH=$("$root/ci/symbolic-rdmacm")
+  export LD_LIBRARY_PATH
+  ldd "$(command -v exacting)" >log
+  says symbolic-rdmacm
+  test_library_objects
+  test_sync_id
+}
+
+test_piped_lists() {
+  echo at=ibv_alloc_pd,fail=ENOMEM | exits 0 --faults /dev/stdin -- ending
+  fired 1
+  exits 1 --faults <(echo at=ibv_alloc_pd,nth=9,fail=ENOMEM) --suppressions <(echo leak) -- sh -c $'ending\ntrue\n'
+  sh -c "$(sed -n 's/^ *rerun: //p' log)" >log 2>&1 && fail "the rerun passed"
+  says 'never fired: at=ibv_alloc_pd,nth=9'
+  says ':1 suppressed 1 finding'
 }
 
 test_as_alone() {

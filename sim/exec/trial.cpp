@@ -105,6 +105,7 @@ class Collector {
     for (const std::size_t fault : journal.faults_fired) outcome_.fired.at(fault) = true;
     outcome_.result.faults_fired += journal.faults_fired.size();
 
+    apply_revisions(journal.findings);
     for (Finding& finding : journal.findings) {
       for (TitledStack& stack : finding.stacks) stack.frames = symbolise_from_files(stack.frames);
     }

@@ -52,13 +52,22 @@ ibv_ah* create_ah(World& world, Pd& pd, ibv_ah_attr& attributes) {
   return &ah;
 }
 
-ibv_ah* create_ah_from_wc(World& world, Pd& pd, ibv_wc& wc, ibv_grh& header, std::uint8_t port) {
+int init_ah_from_wc(World& world, Context& /*context*/, std::uint8_t port, ibv_wc& wc, ibv_grh& header,
+                    ibv_ah_attr& attributes) {
+  attributes = {.port_num = port};
+  if ((wc.wc_flags & IBV_WC_GRH) == 0) return 0;
   const Hosts hosts = hosts_in(header);
   const Endpoint* here = world.topology.owner_of(hosts.destination);
-  if ((wc.wc_flags & IBV_WC_GRH) == 0 || here == nullptr) return refuse(EINVAL);
-  ibv_ah_attr attributes{.is_global = 1, .port_num = port};
+  if (here == nullptr) return EINVAL;
+  attributes.is_global = 1;
   attributes.grh.dgid = to_ibv_gid(hosts.source);
   attributes.grh.sgid_index = world.topology.gid_index(*here);
+  return 0;
+}
+
+ibv_ah* create_ah_from_wc(World& world, Pd& pd, ibv_wc& wc, ibv_grh& header, std::uint8_t port) {
+  ibv_ah_attr attributes{};
+  if (const int error = init_ah_from_wc(world, *pd.owner, port, wc, header, attributes)) return refuse(error);
   return create_ah(world, pd, attributes);
 }
 

@@ -11,9 +11,8 @@ rdma_event_channel* create_event_channel(World& world);
 void destroy_event_channel(World& world, EventChannel& channel);
 int get_cm_event(World& world, EventChannel& channel, rdma_cm_event*& event);
 int ack_cm_event(World& world, Event& event);
-int migrate_id(World& world, Id& id, EventChannel* channel);
-// Gives an id its channel, or with null makes it synchronous.
-int set_channel(World& world, Id& id, EventChannel* channel);
+int migrate_id(World& world, Id& id, EventChannel& channel);
+void set_channel(Id& id, EventChannel& channel);
 // Null if the event is dropped.
 Event* announce(World& world, Id& id, rdma_cm_event_type type, int status = 0);
 void announce_request(World& world, Id& listener, Id& child, const PrivateData& data, std::size_t padded);
@@ -21,13 +20,10 @@ void announce_request(World& world, Id& listener, Id& child, const PrivateData& 
 void describe_peer(Event* event, const PrivateData& data, std::size_t padded);
 // Drops the id's unfetched events, with the requests that they bring.
 void purge_events(World& world, Id& id);
-void ack_held_event(World& world, Id& id);
-// Ends a call on a synchronous id by waiting for its event.
-int complete(World& world, Id& id);
 
 // cm_ids.cpp
 ibv_context** get_devices(World& world, int* count);
-int create_id(World& world, EventChannel* channel, rdma_cm_id*& id, void* user, rdma_port_space space);
+int create_id(World& world, EventChannel& channel, rdma_cm_id*& id, void* user, rdma_port_space space);
 int destroy_id(World& world, Id& id);
 int set_option(World& world, Id& id, int level, int name, void* value, std::size_t size);
 void attach(Id& id, Device& device);
@@ -57,11 +53,6 @@ void destroy_id_qp(World& world, rdma_cm_id* id);
 int create_id_srq(World& world, Id& id, Pd* pd, ibv_srq_init_attr& attributes);
 void destroy_id_srq(World& world, Id& id);
 
-// cm_endpoints.cpp
-int create_ep(World& world, rdma_cm_id*& id, rdma_addrinfo& info, Pd* pd, ibv_qp_init_attr* attributes);
-void destroy_ep(World& world, Id& id);
-int get_request(World& world, Id& listener, rdma_cm_id*& id);
-
 // cm_connect.cpp
 int connect(World& world, Id& id, rdma_conn_param* parameters);
 int accept(World& world, Id& id, rdma_conn_param* parameters);
@@ -69,6 +60,8 @@ int reject(World& world, Id& id, const void* data, std::uint8_t size);
 int establish(World& world, Id& id);
 int notify(World& world, Id& id, ibv_event_type event);
 int disconnect(World& world, Id& id);
+// The kernel's half of it, which leaves the QP alone.
+int send_disconnect(World& world, Id& id);
 // A message from `id` to its peer, yet to be sent.
 Message& compose(World& world, Id& id, Message::Type type);
 // The same in answer to a message that no id takes.

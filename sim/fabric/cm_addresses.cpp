@@ -133,10 +133,10 @@ int bind_addr(World& world, Id& id, sockaddr* address) {
 int resolve_addr(World& world, Id& id, sockaddr* source, sockaddr* destination, int timeout_ms) {
   std::optional<Address> remote = read_address(destination);
   if (!remote) return EINVAL;
+  // The library takes no source of an unknown family, a zeroed one included, even for a bound id.
+  const std::optional<Address> local = source != nullptr ? read_address(source) : Address{remote->family};
+  if (!local) return EINVAL;
   if (id.state == State::idle) {
-    const bool given = source != nullptr && source->sa_family != AF_UNSPEC;
-    const std::optional<Address> local = given ? read_address(source) : Address{remote->family};
-    if (!local) return EINVAL;
     if (const int error = bind(world, id, *local)) return error;
   }
   if (id.state != State::bound || id.local.family != remote->family) return wrong_state(id);
@@ -148,14 +148,14 @@ int resolve_addr(World& world, Id& id, sockaddr* source, sockaddr* destination, 
   const Time now = world.environment.now();
   id.deadline = now + std::chrono::milliseconds(timeout_ms);
   world.start<&Id::timer, probe_neighbour>(id, now + world.cm_latency());
-  return complete(world, id);
+  return 0;
 }
 
 int resolve_route(World& world, Id& id, int timeout_ms) {
   if (id.state != State::address_resolved || timeout_ms == 0) return wrong_state(id);
   id.state = State::resolving_route;
   world.start<&Id::timer, route_found>(id, world.environment.now() + world.cm_latency());
-  return complete(world, id);
+  return 0;
 }
 
 int listen(World& world, Id& id, int backlog) {

@@ -43,13 +43,13 @@ int make_offer(World& world, Id& id, const rdma_conn_param& given, Offer most) {
 }  // namespace
 
 int connect(World& world, Id& id, rdma_conn_param* parameters) {
+  if (id.ps == RDMA_PS_TCP && id.qp == nullptr && parameters == nullptr) return EINVAL;
   if (id.state != State::route_resolved) return wrong_state(id);
   const Offer most{.responder_resources = world.profile.max_reads,
                    .initiator_depth = world.profile.max_reads};
   if (const int error = make_offer(world, id, parameters != nullptr ? *parameters : defaults, most))
     return error;
-  if (const int error = transport(world).connect(world, id)) return error;
-  return complete(world, id);
+  return transport(world).connect(world, id);
 }
 
 int accept(World& world, Id& id, rdma_conn_param* parameters) {
@@ -62,10 +62,7 @@ int accept(World& world, Id& id, rdma_conn_param* parameters) {
     if (const int error = make_offer(world, id, parameters != nullptr ? *parameters : defaults, most))
       return error;
   }
-  if (const int error = transport(world).accept(world, id)) return error;
-  if (!id.datagram()) return complete(world, id);
-  ack_held_event(world, id);
-  return 0;
+  return transport(world).accept(world, id);
 }
 
 int reject(World& world, Id& id, const void* data, std::uint8_t size) {
@@ -94,9 +91,12 @@ int notify(World& world, Id& id, ibv_event_type event) {
 int disconnect(World& world, Id& id) {
   if (id.verbs == nullptr) return EINVAL;
   if (const int error = move_qp(world, id, {world.profile.iwarp ? IBV_QPS_SQD : IBV_QPS_ERR})) return error;
+  return send_disconnect(world, id);
+}
+
+int send_disconnect(World& world, Id& id) {
   if (id.state < State::request_sent || id.state == State::removed) return wrong_state(id);
-  if (const int error = transport(world).disconnect(world, id)) return error;
-  return complete(world, id);
+  return transport(world).disconnect(world, id);
 }
 
 Message& compose(World& world, Id& id, Message::Type type) {

@@ -53,7 +53,7 @@ void hand_over_request(World& world, Event& event) {
   Id& child = *event.subject;
   --listener.waiting_requests;
   child.context = listener.context;
-  set_channel(world, child, listener.synchronous ? nullptr : listener.events_to.get());
+  set_channel(child, *listener.events_to.get());
   publish(world, child);
 }
 
@@ -139,32 +139,19 @@ int ack_cm_event(World& world, Event& event) {
   return 0;
 }
 
-int set_channel(World& world, Id& id, EventChannel* channel) {
-  const bool synchronous = channel == nullptr;
-  if (synchronous) channel = static_cast<EventChannel*>(create_event_channel(world));
-  if (channel == nullptr) return EMFILE;
+void set_channel(Id& id, EventChannel& channel) {
   if (EventChannel* old = id.events_to.get()) --old->users;
-  ++channel->users;
-  id.synchronous = synchronous;
-  id.events_to = channel;
-  id.channel = channel;
-  return 0;
+  ++channel.users;
+  id.events_to = &channel;
+  id.channel = &channel;
 }
 
-int migrate_id(World& world, Id& id, EventChannel* channel) {
-  EventChannel* old = id.events_to.get();
-  const bool was_synchronous = id.synchronous;
-  if (old == nullptr || (was_synchronous && (channel == nullptr || channel == old))) return EINVAL;
+int migrate_id(World& world, Id& id, EventChannel& channel) {
+  if (id.events_to.get() == nullptr) return EINVAL;
   Fifo<Event> moving = take_events(world, id);
-  const int error = set_channel(world, id, channel);
-  EventChannel& target = *id.events_to.get();
-  while (!moving.empty()) target.events.push(moving.pop());
-  if (!target.events.empty()) world.set_ready(target.signal, true);
-  if (error != 0) return error;
-  if (was_synchronous) {
-    ack_held_event(world, id);
-    destroy_event_channel(world, *old);
-  }
+  set_channel(id, channel);
+  while (!moving.empty()) channel.events.push(moving.pop());
+  if (!channel.events.empty()) world.set_ready(channel.signal, true);
   // Events fetched from the new channel meanwhile do not count.
   const std::uint32_t reported = id.events.fetched;
   const Ref<Id> still_there(&id);
@@ -209,20 +196,6 @@ void describe_peer(Event* event, const PrivateData& data, std::size_t padded) {
 
 void purge_events(World& world, Id& id) {
   for (Fifo<Event> taken = take_events(world, id); !taken.empty();) drop(world, taken.pop());
-}
-
-void ack_held_event(World& world, Id& id) {
-  if (Event* held = live<Event>(std::exchange(id.event, nullptr))) ack_cm_event(world, *held);
-}
-
-int complete(World& world, Id& id) {
-  if (!id.synchronous) return 0;
-  ack_held_event(world, id);
-  EventChannel* channel = id.events_to.get();
-  if (channel == nullptr) return EBADF;
-  if (const int error = get_cm_event(world, *channel, id.event)) return error;
-  if (id.event->status == 0) return 0;
-  return id.event->event == RDMA_CM_EVENT_REJECTED ? ECONNREFUSED : std::abs(id.event->status);
 }
 
 }  // namespace verbstorm::fabric

@@ -48,14 +48,11 @@ ibv_context** get_devices(World& world, int* count) {
   return refuse(ENODEV);
 }
 
-int create_id(World& world, EventChannel* channel, rdma_cm_id*& id, void* user, rdma_port_space space) {
+int create_id(World& world, EventChannel& channel, rdma_cm_id*& id, void* user, rdma_port_space space) {
   const bool datagram = space == RDMA_PS_UDP || space == RDMA_PS_IPOIB;
   if (!datagram && space != RDMA_PS_TCP && space != RDMA_PS_IB) return EINVAL;
   Id& made = world.ids.create();
-  if (const int error = set_channel(world, made, channel)) {
-    world.ids.destroy(made);
-    return error;
-  }
+  set_channel(made, channel);
   made.context = user;
   made.ps = space;
   made.qp_type = datagram ? IBV_QPT_UD : IBV_QPT_RC;
@@ -69,12 +66,8 @@ int destroy_id(World& world, Id& id) {
   abandon(world, id);
   id.life = Slot::Life::closing;
   purge_events(world, id);
-  ack_held_event(world, id);
   world.await_acks(id.events, "the ack of a CM event");
-  if (EventChannel* channel = id.events_to.get()) {
-    --channel->users;
-    if (id.synchronous) destroy_event_channel(world, *channel);
-  }
+  if (EventChannel* channel = id.events_to.get()) --channel->users;
   if (id.device != nullptr && --id.device->holders == 0) world.wake(world.sleepers);
   world.ids.destroy(id);
   return 0;
@@ -143,7 +136,7 @@ void forget_device(World& world, Device& device) {
         event = event->next;
         continue;
       }
-      set_channel(world, child, &channel);
+      set_channel(child, channel);
       destroy_id(world, child);
       event = channel.events.front();
     }

@@ -11,6 +11,7 @@ using Type = Message::Type;
 
 // Linux's values for RoCE.
 constexpr Duration response_timeout = std::chrono::milliseconds(4'830);
+constexpr Duration extended_timeout = std::chrono::milliseconds(66'048);  // After an MRA.
 constexpr std::uint8_t max_resends = 15;
 constexpr Duration timewait = std::chrono::milliseconds(537);
 
@@ -72,7 +73,8 @@ void insist(World& world, Id& id) {
   const bool disconnecting = id.state == State::disconnect_sent;
   if (id.attempts++ <= max_resends) {
     send(world, id, disconnecting ? Type::disconnect : id.passive ? Type::reply : Type::request);
-    return world.start<&Id::timer, insist>(id, world.environment.now() + response_timeout);
+    const Duration timeout = id.asked_to_wait ? extended_timeout : response_timeout;
+    return world.start<&Id::timer, insist>(id, world.environment.now() + timeout);
   }
   announce(world, id, disconnecting ? RDMA_CM_EVENT_DISCONNECTED : RDMA_CM_EVENT_UNREACHABLE, -ETIMEDOUT);
   disconnecting ? enter_timewait(world, id) : settle(world, id, State::closed);
@@ -81,12 +83,14 @@ void insist(World& world, Id& id) {
 void begin(World& world, Id& id, State state) {
   id.state = state;
   id.attempts = 0;
+  id.asked_to_wait = false;
   insist(world, id);
 }
 
 void on_request(World& world, const Message& message) {
   if (Id* child = message.to.get(); child != nullptr && child->state < State::closed) {  // A repeat.
     if (child->state == State::reply_sent) send(world, *child, Type::reply);
+    if (child->state == State::request_received && !child->datagram()) send(world, *child, Type::wait);
     return;
   }
   if (Id* listener = find_listener(world, message.port_space, message.destination)) {
@@ -109,6 +113,7 @@ void on_datagram_reply(World& world, Id& id, const Message& message) {
 
 void on_reply(World& world, Id& id, const Message& message) {
   if (id.state == State::connected) return send(world, id, Type::ready);  // The first one was lost.
+  if (id.state == State::reply_received) return send(world, id, Type::wait);
   if (id.state != State::request_sent) return;
   if (id.datagram()) return on_datagram_reply(world, id, message);
   settle(world, id, State::reply_received);
@@ -116,6 +121,13 @@ void on_reply(World& world, Id& id, const Message& message) {
   id.peer_offer = message.offer;
   id.peer_offer.retry_count = 0;  // A reply has no such field.
   describe_peer(announce(world, id, RDMA_CM_EVENT_CONNECT_RESPONSE), message.data, room_in(Type::reply, id));
+}
+
+// "Message receipt acknowledged": the answer to a repeat of what the peer's program is still thinking about.
+void on_wait(World& world, Id& id) {
+  if (id.state != State::request_sent && id.state != State::reply_sent) return;
+  if (std::exchange(id.asked_to_wait, true)) return;
+  world.start<&Id::timer, insist>(id, world.environment.now() + extended_timeout);
 }
 
 void on_ready(World& world, Id& id) {
@@ -152,6 +164,7 @@ void dispatch(World& world, const Message& message) {
   if (message.type == Type::disconnect) return on_disconnect(world, id, message);
   if (id == nullptr) return;
   if (message.type == Type::reply) on_reply(world, *id, message);
+  if (message.type == Type::wait) on_wait(world, *id);
   if (message.type == Type::ready) on_ready(world, *id);
   if (message.type == Type::reject) on_reject(world, *id, message);
   if (message.type == Type::disconnect_reply) on_disconnect_reply(world, *id);

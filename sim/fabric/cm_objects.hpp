@@ -59,7 +59,6 @@ struct Id : rdma_cm_id, Slot {
   };
   State state = State::idle;
   Ref<EventChannel> events_to;
-  bool synchronous = false;
   bool passive = false;
   bool silent = false;  // The kernel drops the events of a request until it has been accepted.
   bool reuse_address = false;
@@ -76,14 +75,13 @@ struct Id : rdma_cm_id, Slot {
   ibv_sa_path_rec path_record{};
 
   Ref<Qp> own_qp;
-  bool has_request_qp = false;  // From rdma_create_ep: rdma_get_request gives each child a QP.
-  ibv_qp_init_attr request_qp{};
 
   Ref<Id> peer;
   Offer offer;
   Offer peer_offer;
   PrivateData data;  // Kept for sending again.
   std::uint8_t attempts = 0;
+  bool asked_to_wait = false;  // The peer has the message, and its program has yet to answer.
   Time last_due{};
   Time deadline{};  // For resolving the address.
   TimerId timer = 0;
@@ -92,7 +90,7 @@ struct Id : rdma_cm_id, Slot {
 };
 
 struct Message : Slot {
-  enum class Type : std::uint8_t { request, reply, ready, reject, disconnect, disconnect_reply };
+  enum class Type : std::uint8_t { request, reply, ready, reject, wait, disconnect, disconnect_reply };
   Type type = Type::request;
   Route route;
   Ref<Id> from;

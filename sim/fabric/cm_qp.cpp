@@ -51,14 +51,15 @@ int make_cq(World& world, Id& id, std::uint32_t size, ibv_comp_channel*& channel
   return cq != nullptr ? 0 : errno;
 }
 
-void unmake_cq(World& world, ibv_comp_channel*& channel, ibv_cq*& cq) {
-  if (Cq* made = live<Cq>(std::exchange(cq, nullptr))) destroy_cq(world, *made);
-  if (auto* made = live<CompChannel>(std::exchange(channel, nullptr))) destroy_comp_channel(world, *made);
-}
-
+// The library frees the send CQ only along with a receive CQ. One that it made alone stays on the id.
 void unmake_cqs(World& world, Id& id) {
-  unmake_cq(world, id.send_cq_channel, id.send_cq);
-  unmake_cq(world, id.recv_cq_channel, id.recv_cq);
+  if (id.recv_cq == nullptr && id.recv_cq_channel == nullptr) return;
+  for (ibv_cq** cq : {&id.recv_cq, &id.send_cq}) {
+    if (Cq* made = live<Cq>(std::exchange(*cq, nullptr))) destroy_cq(world, *made);
+  }
+  for (ibv_comp_channel** channel : {&id.recv_cq_channel, &id.send_cq_channel}) {
+    if (auto* made = live<CompChannel>(std::exchange(*channel, nullptr))) destroy_comp_channel(world, *made);
+  }
 }
 
 int supply_cqs(World& world, Id& id, ibv_qp_init_attr& attributes) {

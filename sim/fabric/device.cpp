@@ -57,6 +57,10 @@ __be64 get_device_guid(World& /*world*/, Device& device) {
   return htobe64(0x0276'73ff'fe00'0000U | link << 8 | static_cast<std::uint8_t>(device.port->side));
 }
 
+int get_device_index(World& /*world*/, Device& device) {
+  return 2 * device.port->link + (device.port->side == Side::server ? 1 : 0);
+}
+
 Context* open_context(World& world, Device& device) {
   const int descriptor = world.environment.open_signal();
   if (descriptor < 0) return refuse(EMFILE);
@@ -155,20 +159,6 @@ int query_port(World& world, Context& context, std::uint8_t port, void* attribut
 
 int query_port_compat(World& world, Context& context, std::uint8_t port, void* attributes) {
   return query_port(world, context, port, attributes, offsetof(ibv_port_attr, port_cap_flags2));
-}
-
-int query_gid(World& world, Context& context, std::uint8_t port, int index, ibv_gid& gid) {
-  if (context.error != 0) return context.error;
-  if (port != 1 || index < 0 || index >= world.topology.gid_count(*context.device->port)) return EINVAL;
-  gid = to_ibv_gid(world.topology.gid(*context.device->port, index));
-  return 0;
-}
-
-int query_pkey(World& /*world*/, Context& context, std::uint8_t port, int index, __be16& pkey) {
-  if (context.error != 0) return context.error;
-  if (port != 1 || index != 0) return EINVAL;
-  pkey = 0xffff;
-  return 0;
 }
 
 }  // namespace verbstorm::fabric

@@ -268,8 +268,10 @@ TEST(Fabric, AThousandConnectionsReuseTheirMemory) {
     for (int round = 0; round < 1000; ++round) {
       const auto [client, server] = rig.connect();
       addresses.insert({client, server});
-      rdma.rdma_destroy_ep(client);
-      rdma.rdma_destroy_ep(server);
+      rdma.rdma_destroy_qp(client);
+      rdma.rdma_destroy_id(client);
+      rdma.rdma_destroy_qp(server);
+      rdma.rdma_destroy_id(server);
     }
     EXPECT_EQ(rig.fabric.live_objects(), at_rest);
     EXPECT_THAT(addresses.size(), testing::AllOf(testing::Gt(128U), testing::Lt(140U)));
@@ -300,7 +302,8 @@ TEST(Fabric, StaleHandlesAreRefused) {
     ASSERT_EQ(rdma.ibv_destroy_qp(client->qp), 0);
     EXPECT_EQ(Rig::write(client, region, 0, region, 0), EINVAL);
     EXPECT_EQ(rdma.rdma_disconnect(client), -1);
-    rdma.rdma_destroy_ep(client);
+    rdma.rdma_destroy_qp(client);
+    rdma.rdma_destroy_id(client);
     EXPECT_EQ(rdma.rdma_destroy_id(client), -1);
     EXPECT_EQ(rdma.ibv_dereg_mr(region), 0);
     EXPECT_EQ(rdma.ibv_dereg_mr(region), EINVAL);

@@ -45,7 +45,7 @@ std::uint64_t length_of(const ibv_send_wr& wr) {
 }
 
 bool is_inline(const ibv_send_wr& wr) {
-  return (wr.send_flags & IBV_SEND_INLINE) != 0 && wr.opcode != IBV_WR_RDMA_READ && !is_atomic(wr.opcode);
+  return (wr.send_flags & IBV_SEND_INLINE) != 0;
 }
 
 int check(const Profile& profile, const Qp& qp, const ibv_send_wr& wr) {
@@ -56,6 +56,7 @@ int check(const Profile& profile, const Qp& qp, const ibv_send_wr& wr) {
   const std::uint64_t length = length_of(wr);
   if (length > (is_inline(wr) ? cap.max_inline_data : max_message)) return invalid;
   if (is_atomic(wr.opcode) && length != sizeof(std::uint64_t)) return invalid;
+  if (profile.iwarp && is_inline(wr) && wr.opcode == IBV_WR_RDMA_READ) return invalid;
   if (qp.datagram && wr.wr.ud.ah == nullptr) return invalid;
   return wr.opcode == IBV_WR_BIND_MW && wr.bind_mw.mw == nullptr ? invalid : 0;
 }

@@ -1,5 +1,7 @@
 // The tables through which a program reaches the fabric.
 
+#include <algorithm>
+
 #include "sim/fabric/cm.hpp"
 #include "sim/fabric/entry.hpp"
 #include "sim/fabric/fabric.hpp"
@@ -25,14 +27,22 @@ ibv_qp_ex* to_extended(ibv_qp* /*qp*/) {
   return nullptr;
 }
 
-WaitQueue* would_sleep_on(int descriptor) {
+Signal* signal_behind(int descriptor) {
   if (current_world == nullptr) return nullptr;
-  for (Signal* signal : current_world->signals) {
-    if (signal->descriptor != descriptor) continue;
-    return signal->ready || current_world->environment.is_nonblocking(descriptor) ? nullptr
-                                                                                  : &signal->readers;
-  }
-  return nullptr;
+  const auto found = std::ranges::find(current_world->signals, descriptor, &Signal::descriptor);
+  return found != current_world->signals.end() ? *found : nullptr;
+}
+
+WaitQueue* would_sleep_on(int descriptor) {
+  Signal* signal = signal_behind(descriptor);
+  if (signal == nullptr || signal->ready || current_world->environment.is_nonblocking(descriptor))
+    return nullptr;
+  return &signal->readers;
+}
+
+bool is_readable(int descriptor) {
+  const Signal* signal = signal_behind(descriptor);
+  return signal != nullptr && signal->ready;
 }
 
 constexpr Provider table{
@@ -40,12 +50,17 @@ constexpr Provider table{
     .ibv_free_device_list = verb<free_list>,
     .ibv_get_device_name = verb<get_device_name>,
     .ibv_get_device_guid = verb<get_device_guid>,
+    .ibv_get_device_index = Entry<get_device_index, Convention::count>(),
     .ibv_open_device = verb<open_device>,
     .ibv_close_device = cm<close_device>,
     .ibv_query_device = verb<query_device>,
     .ibv_query_port = verb<query_port_compat>,
     .ibv_query_gid = cm<query_gid>,
+    ._ibv_query_gid_ex = verb<query_gid_ex>,
+    ._ibv_query_gid_table = verb<query_gid_table>,
+    .ibv_query_gid_type = cm<query_gid_type>,
     .ibv_query_pkey = cm<query_pkey>,
+    .ibv_get_pkey_index = Entry<get_pkey_index, Convention::count>(),
     .ibv_get_async_event = cm<get_async_event>,
     .ibv_ack_async_event = verb<ack_async_event>,
     .ibv_alloc_pd = verb<alloc_pd>,
@@ -73,6 +88,7 @@ constexpr Provider table{
     .ibv_destroy_qp = verb<destroy_qp>,
     .ibv_create_ah = verb<create_ah>,
     .ibv_create_ah_from_wc = verb<create_ah_from_wc>,
+    .ibv_init_ah_from_wc = cm<init_ah_from_wc>,
     .ibv_destroy_ah = verb<destroy_ah>,
     .ibv_attach_mcast = verb<unsupported<ibv_qp*, const ibv_gid*, std::uint16_t>>,
     .ibv_detach_mcast = verb<unsupported<ibv_qp*, const ibv_gid*, std::uint16_t>>,
@@ -82,8 +98,6 @@ constexpr Provider table{
     .rdma_destroy_event_channel = verb<destroy_event_channel>,
     .rdma_create_id = cm<create_id>,
     .rdma_destroy_id = cm<destroy_id>,
-    .rdma_create_ep = cm<create_ep>,
-    .rdma_destroy_ep = verb<destroy_ep>,
     .rdma_migrate_id = cm<migrate_id>,
     .rdma_set_option = cm<set_option>,
     .rdma_bind_addr = cm<bind_addr>,
@@ -98,7 +112,6 @@ constexpr Provider table{
     .rdma_connect = cm<connect>,
     .rdma_establish = cm<establish>,
     .rdma_listen = cm<listen>,
-    .rdma_get_request = cm<get_request>,
     .rdma_accept = cm<accept>,
     .rdma_reject = cm<reject>,
     .rdma_notify = cm<notify>,
@@ -108,6 +121,8 @@ constexpr Provider table{
     .rdma_get_cm_event = cm<get_cm_event>,
     .rdma_ack_cm_event = cm<ack_cm_event>,
     .would_sleep_on = would_sleep_on,
+    .is_readable = is_readable,
+    .send_disconnect = cm<send_disconnect>,
 };
 
 }  // namespace

@@ -21,7 +21,7 @@ constexpr int placement = IBV_QP_PKEY_INDEX | IBV_QP_PORT;
 constexpr int when_ready =
     IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_MIN_RNR_TIMER | IBV_QP_PATH_MIG_STATE;
 
-// From the InfiniBand specification. Any state may also go to RESET or to the error state.
+// From the InfiniBand specification. Any state may also go to RESET, and any other to the error state.
 constexpr Transition transitions[] = {
     {IBV_QPS_RESET, IBV_QPS_INIT, {placement | IBV_QP_ACCESS_FLAGS}, {placement | IBV_QP_QKEY}},
     {IBV_QPS_INIT, IBV_QPS_INIT, {0, placement | IBV_QP_ACCESS_FLAGS}, {0, placement | IBV_QP_QKEY}},
@@ -41,7 +41,7 @@ constexpr Transition transitions[] = {
 
 bool is_legal(const Qp& qp, ibv_qp_state to, int mask) {
   const int others = mask & ~IBV_QP_STATE;
-  if (to == IBV_QPS_RESET || to == IBV_QPS_ERR) return others == 0;
+  if (to == IBV_QPS_RESET || (to == IBV_QPS_ERR && !qp.in(IBV_QPS_RESET))) return others == 0;
   for (const Transition& transition : transitions) {
     if (!qp.in(transition.from) || transition.to != to) continue;
     const Masks& masks = qp.datagram ? transition.datagram : transition.connected;

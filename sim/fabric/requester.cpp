@@ -132,6 +132,10 @@ void issue(World& world, Qp& qp, Send& request) {
     const bool done = invalidate(world, qp, request.immediate);
     return finish_locally(world, qp, request, done ? IBV_WC_SUCCESS : IBV_WC_LOC_QP_OP_ERR);
   }
+  // The copy has taken the place of the scatter entries, so the answer has nowhere to go.
+  if (fetches(request) && request.copy != nullptr) {
+    return finish(qp, request, IBV_WC_LOC_PROT_ERR, hear_from_peer(world, qp));
+  }
   Buffer local;
   if (!open_local(world, qp, request, local)) return finish_locally(world, qp, request, IBV_WC_LOC_PROT_ERR);
   if (qp.datagram) return send_datagram(world, qp, request, local);

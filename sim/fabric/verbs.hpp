@@ -15,12 +15,22 @@ void free_list(World& world, void* list);
 ibv_device** get_device_list(World& world, int* count);
 const char* get_device_name(World& world, Device& device);
 __be64 get_device_guid(World& world, Device& device);
+int get_device_index(World& world, Device& device);
 ibv_context* open_device(World& world, Device& device);
 int close_device(World& world, Context& context);
 int query_device(World& world, Context& context, ibv_device_attr& attributes);
 int query_port(World& world, Context& context, std::uint8_t port, void* attributes, std::size_t size);
 int query_port_compat(World& world, Context& context, std::uint8_t port, void* attributes);
+
+// port_tables.cpp
 int query_gid(World& world, Context& context, std::uint8_t port, int index, ibv_gid& gid);
+int query_gid_ex(World& world, Context& context, std::uint32_t port, std::uint32_t index,
+                 ibv_gid_entry& entry, std::uint32_t flags, std::size_t entry_size);
+// These two return a count or an index, and fail as rdma-core's do.
+ssize_t query_gid_table(World& world, Context& context, ibv_gid_entry* entries, std::size_t room,
+                        std::uint32_t flags, std::size_t entry_size);
+int get_pkey_index(World& world, Context& context, std::uint8_t port, __be16 pkey);
+int query_gid_type(World& world, Context& context, std::uint8_t port, unsigned index, unsigned& type);
 int query_pkey(World& world, Context& context, std::uint8_t port, int index, __be16& pkey);
 
 // provider.cpp
@@ -55,6 +65,8 @@ std::byte* remote_memory(World& world, Qp& qp, const Send& request, unsigned acc
 // address_handles.cpp
 int find_route(World& world, const Context& context, const ibv_ah_attr& attributes, Route& route);
 ibv_ah* create_ah(World& world, Pd& pd, ibv_ah_attr& attributes);
+int init_ah_from_wc(World& world, Context& context, std::uint8_t port, ibv_wc& wc, ibv_grh& header,
+                    ibv_ah_attr& attributes);
 ibv_ah* create_ah_from_wc(World& world, Pd& pd, ibv_wc& wc, ibv_grh& header, std::uint8_t port);
 int destroy_ah(World& world, Ah& ah);
 ibv_grh routing_header(const Ah& ah);

@@ -1,3 +1,5 @@
+// The sources are rdma-core 44 ("lib" is its librdmacm/cma.c), and Linux 6.12 under drivers/infiniband.
+
 #include "sim/faults/catalogue.hpp"
 
 #include <algorithm>
@@ -10,7 +12,8 @@ namespace {
 template <auto... values>
 constexpr std::array list = {values...};
 
-// A device can go, or lose its address, whatever an id is waiting for.
+// A device can go, or lose its address, whatever an id is waiting for (core/cma.c: cma_process_remove,
+// cma_netdev_change).
 template <auto... values>
 constexpr auto or_device = list<values..., RDMA_CM_EVENT_DEVICE_REMOVAL, RDMA_CM_EVENT_ADDR_CHANGE>;
 
@@ -20,12 +23,17 @@ bool is_one_of(Point point, std::initializer_list<Op> ops) {
 
 std::span<const int> call_failures(Op op) {
   switch (op) {
+    // These return nothing, or nothing that could mean a failure.
     case Op::ibv_free_device_list:
     case Op::ibv_get_device_name:
     case Op::ibv_get_device_guid:
+    case Op::ibv_get_device_index:
     case Op::ibv_ack_async_event:
     case Op::ibv_ack_cq_events:
+    case Op::ibv_unimport_pd:
+    case Op::ibv_unimport_mr:
     case Op::ibv_qp_to_qp_ex:
+    case Op::ibv_query_qp_data_in_order:
     case Op::ibv_end_poll:
     case Op::ibv_wr_start:
     case Op::ibv_wr_abort:
@@ -34,45 +42,74 @@ std::span<const int> call_failures(Op op) {
     case Op::rdma_destroy_ep:
     case Op::rdma_destroy_qp:
     case Op::rdma_destroy_srq:
+    // lib only copies a field.
+    case Op::rdma_set_local_ece:
+    case Op::rdma_get_remote_ece:
       return {};
+    // Each opens a descriptor.
     case Op::ibv_open_device:
     case Op::ibv_create_comp_channel:
     case Op::rdma_create_event_channel:
       return list<EMFILE, ENOMEM>;
+    // A command on a device that has gone (core/uverbs_main.c: ib_uverbs_write), or that its firmware fails.
+    // A provider that polls through the kernel (libibverbs/cmd.c: ibv_cmd_poll_cq) fails likewise.
     case Op::ibv_query_device:
     case Op::ibv_query_port:
     case Op::ibv_query_gid:
+    case Op::_ibv_query_gid_ex:
+    case Op::_ibv_query_gid_table:
+    case Op::ibv_query_gid_type:
     case Op::ibv_query_pkey:
+    case Op::ibv_get_pkey_index:
+    case Op::ibv_init_ah_from_wc:
     case Op::ibv_query_qp:
     case Op::ibv_query_srq:
+    case Op::ibv_query_ece:
+    case Op::ibv_set_ece:
     case Op::ibv_poll_cq:
     case Op::ibv_start_poll:
     case Op::ibv_next_poll:
     case Op::ibv_req_notify_cq:
       return list<EIO>;
+    // A signal during the wait (core/uverbs_main.c: ib_uverbs_event_read).
     case Op::ibv_get_async_event:
     case Op::ibv_get_cq_event:
       return list<EINTR>;
+    // lib allocates the event first. The wait is in core/ucma.c: ucma_get_event.
     case Op::rdma_get_cm_event:
+    case Op::rdma_get_request:
       return list<ENOMEM, EINTR>;
+    // The limit on locked memory, and pages that cannot be pinned (core/umem.c: ib_umem_get).
     case Op::ibv_reg_mr:
     case Op::ibv_rereg_mr:
       return list<ENOMEM, EFAULT>;
+    // A GID that has gone, and a neighbour that does not answer (core/verbs.c: _ib_modify_qp).
     case Op::ibv_modify_qp:
       return list<EINVAL, ETIMEDOUT>;
+    // The neighbour again (libibverbs/neigh.c).
+    case Op::ibv_resolve_eth_l2_from_gid:
+      return list<ETIMEDOUT>;
+    // core/cma.c: cma_get_port, cma_translate_addr, cma_acquire_dev_by_src_ip.
     case Op::rdma_bind_addr:
       return list<EADDRINUSE, EADDRNOTAVAIL, ENODEV>;
+    // core/cma.c: cma_check_port, cma_listen_on_dev.
     case Op::rdma_listen:
       return list<EADDRINUSE, ENOMEM>;
+    // core/addr.c: rdma_resolve_ip looks the route up before it returns. The others are from the bind.
     case Op::rdma_resolve_addr:
       return list<ENETUNREACH, EADDRNOTAVAIL, ENODEV, ENOMEM>;
+    // core/cma.c: cma_resolve_iboe_route, cma_query_ib_route.
     case Op::rdma_resolve_route:
       return list<ENETUNREACH, ENODEV, ENOMEM>;
+    // core/cma.c: cma_connect_ib. siw makes its TCP connection inside the call (sw/siw/siw_cm.c).
     case Op::rdma_connect:
       return list<ENOMEM, ECONNREFUSED, EINVAL>;
+    // core/cm.c: ib_send_cm_rep. siw finds that the peer has left (sw/siw/siw_cm.c: siw_accept).
     case Op::rdma_accept:
       return list<ENOMEM, ECONNRESET, EINVAL>;
+    // The id has lost its device or changed its state meanwhile (core/ucma.c: ucma_get_ctx_dev; core/cm.c).
     case Op::rdma_reject:
+    case Op::rdma_reject_ece:
     case Op::rdma_disconnect:
     case Op::rdma_establish:
     case Op::rdma_notify:
@@ -80,30 +117,11 @@ std::span<const int> call_failures(Op op) {
     case Op::rdma_init_qp_attr:
       return list<EINVAL>;
     default:
+      // A device that has gone, and an object that is in use (core/rdma_core.c).
       if (releases(Point::call(op))) return list<EIO, EBUSY>;
+      // The rest allocate. So does a post, where it goes through the kernel (core/uverbs_cmd.c).
       return list<ENOMEM>;
   }
-}
-
-// The errors that belong to the step itself, as opposed to what can happen at any time.
-std::span<const rdma_cm_event_type> own_errors(Point point) {
-  if (point.kind != Point::Kind::event) return {};
-  switch (point.event_type()) {
-    case RDMA_CM_EVENT_ADDR_RESOLVED:
-    case RDMA_CM_EVENT_ROUTE_RESOLVED:
-    case RDMA_CM_EVENT_MULTICAST_JOIN:
-      return event_replacements(point).first(1);
-    case RDMA_CM_EVENT_CONNECT_RESPONSE:
-    case RDMA_CM_EVENT_ESTABLISHED:
-      return event_replacements(point).first(3);
-    default:
-      return {};
-  }
-}
-
-std::span<const ibv_wc_status> usual_statuses(Point point) {
-  if (point.kind != Point::Kind::completion) return {};
-  return status_replacements(point).first(point.queue() == Point::Queue::receive ? 2 : 3);
 }
 
 }  // namespace
@@ -129,18 +147,20 @@ bool releases(Point point) {
                            Op::ibv_destroy_qp,       Op::ibv_destroy_ah,       Op::ibv_detach_mcast,
                            Op::ibv_dealloc_mw,       Op::rdma_free_devices,    Op::rdma_destroy_event_channel,
                            Op::rdma_destroy_id,      Op::rdma_destroy_ep,      Op::rdma_destroy_qp,
-                           Op::rdma_destroy_srq,     Op::rdma_leave_multicast, Op::rdma_ack_cm_event});
+                           Op::rdma_destroy_srq,     Op::rdma_leave_multicast, Op::rdma_ack_cm_event,
+                           Op::ibv_unimport_pd,      Op::ibv_unimport_mr});
 }
 
 std::span<const rdma_cm_event_type> event_replacements(Point point) {
   if (point.kind != Point::Kind::event) return {};
   switch (point.event_type()) {
-    case RDMA_CM_EVENT_ADDR_RESOLVED:
+    case RDMA_CM_EVENT_ADDR_RESOLVED:  // core/cma.c: addr_handler
     case RDMA_CM_EVENT_ADDR_ERROR:
       return or_device<RDMA_CM_EVENT_ADDR_ERROR>;
-    case RDMA_CM_EVENT_ROUTE_RESOLVED:
+    case RDMA_CM_EVENT_ROUTE_RESOLVED:  // core/cma.c: cma_query_handler
     case RDMA_CM_EVENT_ROUTE_ERROR:
       return or_device<RDMA_CM_EVENT_ROUTE_ERROR>;
+    // core/cma.c: cma_ib_handler, cma_iw_handler. lib makes CONNECT_ERROR of a QP that it cannot move.
     case RDMA_CM_EVENT_CONNECT_RESPONSE:
     case RDMA_CM_EVENT_ESTABLISHED:
       return or_device<RDMA_CM_EVENT_REJECTED, RDMA_CM_EVENT_UNREACHABLE, RDMA_CM_EVENT_CONNECT_ERROR,
@@ -149,9 +169,9 @@ std::span<const rdma_cm_event_type> event_replacements(Point point) {
     case RDMA_CM_EVENT_UNREACHABLE:
     case RDMA_CM_EVENT_CONNECT_ERROR:
       return or_device<RDMA_CM_EVENT_REJECTED, RDMA_CM_EVENT_UNREACHABLE, RDMA_CM_EVENT_CONNECT_ERROR>;
-    case RDMA_CM_EVENT_DISCONNECTED:
+    case RDMA_CM_EVENT_DISCONNECTED:  // core/cm.c: cm_dreq_handler, cm_timewait_handler
       return or_device<RDMA_CM_EVENT_DISCONNECTED, RDMA_CM_EVENT_TIMEWAIT_EXIT>;
-    case RDMA_CM_EVENT_MULTICAST_JOIN:
+    case RDMA_CM_EVENT_MULTICAST_JOIN:  // core/cma.c: cma_make_mc_event
     case RDMA_CM_EVENT_MULTICAST_ERROR:
       return or_device<RDMA_CM_EVENT_MULTICAST_ERROR>;
     case RDMA_CM_EVENT_DEVICE_REMOVAL:
@@ -161,6 +181,23 @@ std::span<const rdma_cm_event_type> event_replacements(Point point) {
   }
 }
 
+std::span<const rdma_cm_event_type> own_errors(Point point) {
+  if (point.kind != Point::Kind::event) return {};
+  switch (point.event_type()) {
+    case RDMA_CM_EVENT_ADDR_RESOLVED:
+    case RDMA_CM_EVENT_ROUTE_RESOLVED:
+    case RDMA_CM_EVENT_MULTICAST_JOIN:
+      return event_replacements(point).first(1);
+    case RDMA_CM_EVENT_CONNECT_RESPONSE:
+    case RDMA_CM_EVENT_ESTABLISHED:
+      return event_replacements(point).first(3);
+    default:
+      return {};
+  }
+}
+
+// The InfiniBand specification's completion statuses (volume 1, 11.6.2). sw/rxe/rxe_comp.c and rxe_resp.c
+// give the usual ones, and rdma-core's providers/mlx5/cq.c most of the others.
 std::span<const ibv_wc_status> status_replacements(Point point) {
   if (point.kind != Point::Kind::completion) return {};
   if (point.queue() == Point::Queue::receive) {
@@ -176,19 +213,26 @@ std::span<const ibv_wc_status> status_replacements(Point point) {
 
 bool can_raise(Point point) {
   if (point.kind == Point::Kind::event || point.kind == Point::Kind::completion) return true;
-  return is_one_of(
-      point, {Op::ibv_create_qp,      Op::ibv_create_qp_ex,  Op::ibv_modify_qp,      Op::ibv_query_qp,
-              Op::ibv_post_send,      Op::ibv_post_recv,     Op::ibv_bind_mw,        Op::ibv_wr_complete,
-              Op::rdma_bind_addr,     Op::rdma_resolve_addr, Op::rdma_resolve_route, Op::rdma_create_qp,
-              Op::rdma_create_qp_ex,  Op::rdma_connect,      Op::rdma_establish,     Op::rdma_listen,
-              Op::rdma_accept,        Op::rdma_reject,       Op::rdma_notify,        Op::rdma_disconnect,
-              Op::rdma_join_multicast});
+  return is_one_of(point, {Op::ibv_create_qp,       Op::ibv_create_qp_ex,
+                           Op::ibv_modify_qp,       Op::ibv_query_qp,
+                           Op::ibv_post_send,       Op::ibv_post_recv,
+                           Op::ibv_bind_mw,         Op::ibv_wr_complete,
+                           Op::rdma_bind_addr,      Op::rdma_resolve_addr,
+                           Op::rdma_resolve_route,  Op::rdma_create_qp,
+                           Op::rdma_create_qp_ex,   Op::rdma_connect,
+                           Op::rdma_establish,      Op::rdma_listen,
+                           Op::rdma_accept,         Op::rdma_reject,
+                           Op::rdma_notify,         Op::rdma_disconnect,
+                           Op::rdma_join_multicast, Op::rdma_join_multicast_ex,
+                           Op::rdma_reject_ece});
 }
 
+// Those that core/cma.c sends with no call of the program's before them.
 std::span<const rdma_cm_event_type> raisable_cm_events() {
   return or_device<RDMA_CM_EVENT_DISCONNECTED, RDMA_CM_EVENT_TIMEWAIT_EXIT>;
 }
 
+// From ibv_get_async_event(3).
 std::span<const ibv_event_type> raisable_async_events() {
   return list<IBV_EVENT_QP_FATAL, IBV_EVENT_QP_REQ_ERR, IBV_EVENT_QP_ACCESS_ERR, IBV_EVENT_CQ_ERR,
               IBV_EVENT_DEVICE_FATAL, IBV_EVENT_PORT_ERR, IBV_EVENT_PORT_ACTIVE, IBV_EVENT_COMM_EST,
@@ -215,19 +259,6 @@ std::vector<Action> plausible_actions(Point point) {
     for (const auto event : raisable_async_events()) actions.emplace_back(RaiseAsync{event});
   }
   return actions;
-}
-
-std::vector<Fault> sweep_faults(std::span<const Visit> visits) {
-  std::vector<Fault> faults;
-  for (const Visit& visit : visits) {
-    const auto add = [&](Action action) {
-      faults.push_back({visit.at, visit.label.side, visit.label.path, {}, {visit.nth, visit.nth}, action});
-    };
-    if (can_fail(visit.at) && !releases(visit.at)) add(Fail{failures(visit.at).front()});
-    for (const auto event : own_errors(visit.at)) add(BecomeEvent{event, {}});
-    for (const auto status : usual_statuses(visit.at)) add(BecomeStatus{status});
-  }
-  return faults;
 }
 
 }  // namespace verbstorm::faults

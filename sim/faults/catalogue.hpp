@@ -1,11 +1,13 @@
 #pragma once
 
 #include <span>
+#include <string>
 #include <vector>
 
 #include "sim/faults/fault.hpp"
 
-// What can be injected where. Each list starts with the most usual entry, and is empty where the action
+// What can be injected where: only what some real device, kernel or library could do there. catalogue.cpp
+// gives the source of each entry. Each list starts with the most usual entry, and is empty where the action
 // does not apply. Every point can be delayed and held.
 namespace verbstorm::faults {
 
@@ -18,6 +20,8 @@ bool releases(Point point);  // A destroy or an ack.
 // What some transport could deliver in place of this event or completion.
 std::span<const rdma_cm_event_type> event_replacements(Point point);
 std::span<const ibv_wc_status> status_replacements(Point point);
+// The errors that belong to an event's own step, as opposed to what can happen at any time.
+std::span<const rdma_cm_event_type> own_errors(Point point);
 
 // Whether the point is about an object on which something can be raised, and what can be.
 bool can_raise(Point point);
@@ -28,12 +32,47 @@ std::span<const ibv_event_type> raisable_async_events();
 // leaves out failing a destroy or an ack, which no program can recover from.
 std::vector<Action> plausible_actions(Point point);
 
+// What is true of one passage through a point, as far as it rules some fault out.
+struct Traits {
+  enum : std::uint16_t {
+    nonblocking = 1 << 0,    // A get on a non-blocking descriptor,
+    idle = 1 << 1,           // with nothing queued.
+    interruptible = 1 << 2,  // A blocking get that a signal would not restart.
+    iwarp = 1 << 3,
+    unreliable = 1 << 4,     // A UD or UC connection.
+    no_device = 1 << 5,      // An id that is bound to none, such as a wildcard listener.
+    takes_receive = 1 << 6,  // A request that uses up one of the peer's receives,
+    has_rkey = 1 << 7,       // names the peer's memory,
+    stays_local = 1 << 8,    // never leaves the device,
+    binds = 1 << 9,          // or binds a window.
+  };
+  std::uint16_t bits = 0;
+
+  [[nodiscard]] bool has(unsigned trait) const { return (bits & trait) != 0; }
+  void set(unsigned trait, bool holds = true) {
+    bits = static_cast<std::uint16_t>(bits | (holds ? trait : 0));
+  }
+  bool operator==(const Traits&) const = default;
+};
+
+// Whether a failure or a replacement could really happen at such a passage. A fault matches no other.
+bool is_possible(const Action& action, Point point, Traits traits);
+// "this fault never fired: SPEC", and what it would have needed if that is more than reaching its point.
+std::string describe_unfired(const Fault& fault);
+
+// Whether a trigger that asks for the label `wanted` takes in `label`.
+inline bool selects(Label wanted, Label label) {
+  return (wanted.side == Side::none || wanted.side == label.side) &&
+         (wanted.path < 0 || wanted.path == label.path);
+}
+
 // One passage through a point, as a trigger would select it.
 struct Visit {
   Point at;
   Label label;
   std::uint32_t nth = 1;
   TaskId task = 0;
+  Traits traits;
   bool operator==(const Visit&) const = default;
 };
 

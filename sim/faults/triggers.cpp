@@ -26,17 +26,17 @@ std::vector<Fault> Triggers::unfired() const {
   return faults;
 }
 
-void Triggers::visit(Point point, Label label, TaskId task) {
+Visit* Triggers::visit(Point point, Label label, TaskId task) {
   tallies_.resize(watched_.size());
   auto& tallies = tallies_[slot(point)];
   auto own = std::ranges::find(tallies, label, &Tally::label);
   if (own == tallies.end()) own = tallies.insert(own, {label});
-  if (own->count == Range::endless - 1 || ++own->count > visits_per_point_) return;
+  if (own->count == Range::endless - 1 || ++own->count > visits_per_point_) return nullptr;
 
   // A trigger with no path counts the visits of every path, so this visit's number has to as well.
   std::uint32_t nth = 0;
   for (const Tally& tally : tallies) nth += selects(label, tally.label) ? tally.count : 0;
-  visits_.push_back({point, label, nth, task});
+  return &visits_.emplace_back(Visit{point, label, nth, task});
 }
 
 }  // namespace verbstorm::faults

@@ -49,7 +49,8 @@ class Triggers {
   }
 
   [[nodiscard]] bool keeps_visits() const { return visits_per_point_ > 0; }
-  void visit(Point point, Label label, TaskId task);
+  // Counts a passage. Returns its record, for the caller to give its traits, unless enough are kept already.
+  Visit* visit(Point point, Label label, TaskId task);
 
  private:
   struct Tally {
@@ -61,10 +62,6 @@ class Triggers {
   static_assert(op_count <= codes);
   static std::size_t slot(Point point) {
     return static_cast<std::size_t>(point.kind) * codes + point.code % codes;
-  }
-  static bool selects(Label wanted, Label label) {
-    return (wanted.side == Side::none || wanted.side == label.side) &&
-           (wanted.path < 0 || wanted.path == label.path);
   }
 
   std::vector<std::unique_ptr<ArmedFault>> faults_;

@@ -1,10 +1,10 @@
 verbstorm_library(verbstorm_interpose LINK verbstorm_checks verbstorm_faults)
-verbstorm_compile_apart(descriptors.cpp)  # It must come before any header.
+verbstorm_compile_apart(poll_hooks.cpp)  # It must come before any header.
 
 # Makes a program supply rdma-core's symbols, to itself and to every library that it loads.
 function(verbstorm_link_pipeline target)
   target_link_libraries(${target} PRIVATE verbstorm_interpose)
-  target_link_options(${target} PRIVATE LINKER:--undefined=ibv_open_device
+  target_link_options(${target} PRIVATE LINKER:--undefined=ibv_open_device,--undefined=poll,--undefined=epoll_ctl
                       "LINKER:--dynamic-list=${PROJECT_SOURCE_DIR}/sim/interpose/exports.list")
 endfunction()
 
@@ -17,5 +17,7 @@ if(BUILD_TESTING)
   endforeach()
   add_test(NAME interpose.rtrs-imports
            COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/imports_test.sh $<TARGET_FILE:verbstorm> $<TARGET_FILE:rtrs>)
-  set_tests_properties(interpose.rtrs-imports PROPERTIES LABELS unit)
+  add_test(NAME interpose.exports
+           COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/exports_test.sh $<TARGET_FILE:verbstorm> ${rdma_LINK_LIBRARIES})
+  set_tests_properties(interpose.exports interpose.rtrs-imports PROPERTIES LABELS unit)
 endif()

@@ -30,7 +30,8 @@ bool breaks(const ibv_async_event& event, const ibv_qp* qp) {
 bool AsyncEvents::can_raise(ibv_event_type type, const ibv_qp* qp, const rdma_cm_id* id) {
   if (qp == nullptr)
     return element_kind(type) == ObjectKind::context && id != nullptr && id->verbs != nullptr;
-  return element_kind(type) != ObjectKind::srq || qp->srq != nullptr;
+  const bool needs_srq = element_kind(type) == ObjectKind::srq || type == IBV_EVENT_QP_LAST_WQE_REACHED;
+  return !needs_srq || qp->srq != nullptr;
 }
 
 void AsyncEvents::raise(ibv_event_type type, ibv_qp* qp, const rdma_cm_id* id) {
@@ -65,11 +66,18 @@ void AsyncEvents::refresh(const ibv_context* context) {
   readiness_.set_ready(context->async_fd, first_for(context) != queued_.end());
 }
 
+bool AsyncEvents::has_event(const ibv_context* context) {
+  return first_for(context) != queued_.end() || readiness_.provider_has(context->async_fd);
+}
+
 void AsyncEvents::get(Invocation& call, ObjectRef context_name) {
   ibv_context* context = std::get<0>(call.args<Op::ibv_get_async_event>());
   const auto source = readiness_.await(context->async_fd, {"an asynchronous event on", context_name},
                                        [&] { return first_for(context) != queued_.end(); });
-  if (source == Readiness::Source::provider) return bench_.forward(call);
+  if (source == Readiness::Source::provider) {
+    const Readiness::Turn turn(readiness_, context->async_fd);
+    return bench_.forward(call);
+  }
   if (source == Readiness::Source::interrupted) return call.answer(call, EINTR);
 
   const auto first = first_for(context);

@@ -17,6 +17,7 @@ class AsyncEvents {
   static bool can_raise(ibv_event_type type, const ibv_qp* qp, const rdma_cm_id* id);
   void raise(ibv_event_type type, ibv_qp* qp, const rdma_cm_id* id);
 
+  bool has_event(const ibv_context* context);
   void get(Invocation& call, ObjectRef context_name);
   void ack(Invocation& call);
   // Before a QP, CQ, SRQ or context is destroyed: forgets its queued events, and waits for the acks.

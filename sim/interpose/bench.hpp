@@ -21,7 +21,12 @@ class Unlocked {
 };
 
 // The real libraries call their own symbols, and each other's. This says where a thread stands.
-enum class Depth : std::uint8_t { program, inside_librdmacm, inside_libibverbs, disconnecting_unseen };
+enum class Depth : std::uint8_t {
+  program,
+  inside_librdmacm,
+  inside_libibverbs,
+  sparing_qp,  // Inside librdmacm for a fault, which must not change the QP as the library would.
+};
 
 // Every call reads it, and the default model would cost a preloaded library a function call each time.
 [[gnu::tls_model("initial-exec")]] inline thread_local Depth thread_depth = Depth::program;
@@ -45,6 +50,12 @@ class Inside {
 };
 
 bool is_real(const Provider& provider);
+// Which of the real libraries a call comes from, if it was entered by a function that has no hook.
+Depth depth_of_site(const void* site);
+
+inline bool is_iwarp(const ibv_context* context) {
+  return context != nullptr && context->device->transport_type == IBV_TRANSPORT_IWARP;
+}
 
 // What every part of the pipeline works with. All the parts are called with the environment's lock held,
 // and those that call the provider or wait give it up meanwhile.

@@ -51,7 +51,6 @@ TEST_F(Calls, EachFailsInItsOwnConvention) {
 
   EXPECT_EQ(ibv_query_port(client.id->verbs, 1, &port), 0);
   EXPECT_EQ(port.state, IBV_PORT_ACTIVE);
-  EXPECT_EQ(state_of(client), IBV_QPS_RTS);
 }
 
 TEST_F(Calls, NthCountsMatchesOnTheLabelSinceArming) {

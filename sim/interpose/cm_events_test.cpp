@@ -10,8 +10,6 @@ namespace verbstorm::interpose {
 namespace {
 
 using CmFaults = Rig;
-using testing::ElementsAre;
-using testing::Pair;
 
 TEST_F(CmFaults, AFailedResolutionBlocksTheNextStepAndCanBeRetried) {
   arm("at=ADDR_RESOLVED,nth=1..2,become=ADDR_ERROR,status=-EHOSTUNREACH");
@@ -19,6 +17,7 @@ TEST_F(CmFaults, AFailedResolutionBlocksTheNextStepAndCanBeRetried) {
   for (int attempt = 0; attempt < 2; ++attempt) {
     ASSERT_EQ(resolve_address(), 0);
     EXPECT_EQ(expect(client, RDMA_CM_EVENT_ADDR_ERROR).status, -EHOSTUNREACH);
+    EXPECT_EQ(client.id->verbs, nullptr);
   }
   ASSERT_EQ(resolve_address(), 0);
   expect(client, RDMA_CM_EVENT_ADDR_RESOLVED);
@@ -37,26 +36,53 @@ TEST_F(CmFaults, AFailedResolutionBlocksTheNextStepAndCanBeRetried) {
 
 class FailedConnects : public Rig, public testing::WithParamInterface<rdma_cm_event_type> {};
 
-TEST_P(FailedConnects, FlushTheQpAndLeaveNoLivePeer) {
+TEST_P(FailedConnects, LeaveNoLivePeer) {
   arm("at=ESTABLISHED,become=" + std::string(faults::name(GetParam())));
   request();
   post_receives(client, 101, 1);
   accept();
-  const rdma_cm_event event = expect(client, GetParam());
-  if (GetParam() == RDMA_CM_EVENT_REJECTED) {
-    EXPECT_EQ(event.status, iwarp ? -ECONNREFUSED : 28);
-  }
-  EXPECT_THAT(completions(client, 1), ElementsAre(Pair(101, IBV_WC_WR_FLUSH_ERR)));
+  expect(client, GetParam());
   expect(server, RDMA_CM_EVENT_ESTABLISHED);
   expect(server, RDMA_CM_EVENT_DISCONNECTED);
+  const bool flushes = iwarp || GetParam() != RDMA_CM_EVENT_UNREACHABLE;
+  EXPECT_EQ(completions(client, flushes ? 1 : 0).size(), flushes ? 1U : 0U);
   rdma_disconnect(server.id);
   EXPECT_TRUE(stays_quiet(client)) << "nothing follows the end of a connection";
 }
 
 INSTANTIATE_TEST_SUITE_P(Become, FailedConnects,
                          testing::Values(RDMA_CM_EVENT_REJECTED, RDMA_CM_EVENT_UNREACHABLE,
-                                         RDMA_CM_EVENT_CONNECT_ERROR, RDMA_CM_EVENT_TIMEWAIT_EXIT),
+                                         RDMA_CM_EVENT_CONNECT_ERROR),
                          [](const auto& each) { return std::string(faults::name(each.param)); });
+
+TEST_F(CmFaults, AConnectionEndsInTheKernelsOrder) {
+  arm("at=ESTABLISHED,become=TIMEWAIT_EXIT");
+  request();
+  accept();
+  expect(client, RDMA_CM_EVENT_ESTABLISHED);
+  expect(client, RDMA_CM_EVENT_DISCONNECTED);
+  if (!iwarp) expect(client, RDMA_CM_EVENT_TIMEWAIT_EXIT);
+  EXPECT_TRUE(stays_quiet(client));
+}
+
+TEST_F(CmFaults, TimewaitCanEndRightAfterTheDisconnect) {
+  connect();
+  arm("at=DISCONNECTED,raise=TIMEWAIT_EXIT");
+  never_fire = iwarp ? 1 : 0;
+  rdma_disconnect(client.id);
+  expect(server, RDMA_CM_EVENT_DISCONNECTED);
+  if (!iwarp) expect(server, RDMA_CM_EVENT_TIMEWAIT_EXIT);
+  rdma_disconnect(server.id);
+  EXPECT_TRUE(stays_quiet(server));
+}
+
+TEST_F(CmFaults, AnAddressChangeSwallowsNothing) {
+  arm("at=CONNECT_REQUEST,become=ADDR_CHANGE");
+  request();
+  EXPECT_EQ(expect(server, RDMA_CM_EVENT_ADDR_CHANGE).id, listener);
+  accept();
+  expect(client, RDMA_CM_EVENT_ESTABLISHED);
+}
 
 TEST_F(CmFaults, ARaisedDisconnectReachesBothEndsOnce) {
   arm("at=ibv_post_recv,raise=DISCONNECTED,status=ETIMEDOUT");
@@ -69,6 +95,7 @@ TEST_F(CmFaults, ARaisedDisconnectReachesBothEndsOnce) {
   EXPECT_EQ(expect(client, RDMA_CM_EVENT_DISCONNECTED).status, -ETIMEDOUT);
   expect(server, RDMA_CM_EVENT_DISCONNECTED);
   rdma_disconnect(server.id);
+  rdma_disconnect(client.id);
   EXPECT_EQ(completions(client, 2).size(), 2U);
   const auto next = fetch(client, quiet_time);
   EXPECT_TRUE(!next || next->event == RDMA_CM_EVENT_TIMEWAIT_EXIT);

@@ -18,7 +18,8 @@ void CmQueue::push(const rdma_cm_event& event, Gates gates) {
   auto copy =
       std::make_unique<Copy>(Copy{event, {}, owner, owner->channel, owner->channel->fd, std::move(gates)});
   // The two members of the union begin alike.
-  if (rdma_conn_param& param = copy->event.param.conn; param.private_data_len > 0) {
+  if (rdma_conn_param& param = copy->event.param.conn;
+      param.private_data_len > 0 && param.private_data != nullptr) {
     const auto* bytes = static_cast<const char*>(param.private_data);
     copy->private_data.assign(bytes, bytes + param.private_data_len);
     param.private_data = copy->private_data.data();
@@ -93,15 +94,15 @@ void CmQueue::purge(const rdma_event_channel* channel) {
 }
 
 void CmQueue::await_acks(const rdma_cm_id* id) {
-  // A synchronous id keeps its last event, which the library acks itself.
-  const auto blocks = [&](const auto& copy) { return copy->owner == id && &copy->event != id->event; };
+  const auto blocks = [&](const auto& copy) { return copy->owner == id; };
   while (std::ranges::any_of(unacked_, blocks)) {
     bench_.environment.wait(destroyers_, never,
                             {"the ack of a CM event on", bench_.checker.subject(id).object});
   }
 }
 
-void CmQueue::migrated(const rdma_cm_id* id) {
+std::vector<rdma_cm_id*> CmQueue::migrated(const rdma_cm_id* id) {
+  std::vector<rdma_cm_id*> requests;
   for (const auto& copy : queued_) {
     if (copy->owner != id || id->channel == nullptr) continue;
     const Copy before{.channel = copy->channel, .descriptor = copy->descriptor};
@@ -109,7 +110,9 @@ void CmQueue::migrated(const rdma_cm_id* id) {
     copy->descriptor = id->channel->fd;
     refresh(before);
     refresh(*copy);
+    if (copy->event.id != id) requests.push_back(copy->event.id);
   }
+  return requests;
 }
 
 }  // namespace verbstorm::interpose

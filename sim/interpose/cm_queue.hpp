@@ -30,8 +30,8 @@ class CmQueue {
   std::vector<rdma_cm_id*> purge(const rdma_cm_id* id);
   void purge(const rdma_event_channel* channel);
   void await_acks(const rdma_cm_id* id);
-  // The id has a new channel, which its queued events follow.
-  void migrated(const rdma_cm_id* id);
+  // The id has a new channel, which its queued events follow. Returns the ids of the requests among them.
+  std::vector<rdma_cm_id*> migrated(const rdma_cm_id* id);
 
  private:
   struct Copy {

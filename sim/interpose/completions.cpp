@@ -19,13 +19,20 @@ ibv_wc error_completion(std::uint64_t wr_id, std::uint32_t qp_num, ibv_wc_status
   return {.wr_id = wr_id, .status = status, .qp_num = qp_num};
 }
 
-bool can_end_in(ibv_wc_status status, Point point, const ibv_qp* qp) {
-  const auto possible = faults::status_replacements(point);
-  if (std::ranges::find(possible, status) == possible.end()) return false;
-  const bool local = status == IBV_WC_WR_FLUSH_ERR || status == IBV_WC_LOC_LEN_ERR ||
-                     status == IBV_WC_LOC_PROT_ERR || status == IBV_WC_LOC_QP_OP_ERR ||
-                     status == IBV_WC_FATAL_ERR || status == IBV_WC_GENERAL_ERR;
-  return local || (qp->qp_type != IBV_QPT_UD && qp->qp_type != IBV_QPT_UC);
+// `opcode` is the request's, where that is known. Its completion says less.
+faults::Traits traits_of(const ibv_wc& completion, const ibv_qp* qp, std::optional<ibv_wr_opcode> opcode) {
+  using faults::Traits;
+  const ibv_wc_opcode done = completion.opcode;
+  Traits traits;
+  traits.set(Traits::iwarp, is_iwarp(qp->context));
+  traits.set(Traits::unreliable, qp->qp_type == IBV_QPT_UD || qp->qp_type == IBV_QPT_UC);
+  traits.set(Traits::takes_receive, done == IBV_WC_SEND || opcode == IBV_WR_RDMA_WRITE_WITH_IMM);
+  traits.set(Traits::has_rkey, done == IBV_WC_RDMA_WRITE || done == IBV_WC_RDMA_READ ||
+                                   done == IBV_WC_COMP_SWAP || done == IBV_WC_FETCH_ADD ||
+                                   opcode == IBV_WR_SEND_WITH_INV);
+  traits.set(Traits::stays_local, done == IBV_WC_BIND_MW || done == IBV_WC_LOCAL_INV);
+  traits.set(Traits::binds, done == IBV_WC_BIND_MW);
+  return traits;
 }
 
 // A responder that refuses a request goes into error itself, and is told why.
@@ -45,7 +52,8 @@ void Completions::posted(const ibv_qp* qp, const ibv_send_wr* chain) {
   auto& sends = state->sends;
   if (sends.size() >= 2 * most_sends_kept) sends.erase(sends.begin(), sends.begin() + most_sends_kept);
   for (; chain != nullptr; chain = chain->next) {
-    sends.push_back({chain->wr_id, state->signals_all || (chain->send_flags & IBV_SEND_SIGNALED) != 0});
+    sends.push_back(
+        {chain->wr_id, state->signals_all || (chain->send_flags & IBV_SEND_SIGNALED) != 0, chain->opcode});
   }
 }
 
@@ -66,28 +74,53 @@ void Completions::reset(const ibv_qp* qp) {
   }
 }
 
-void Completions::poll(Invocation& call) {
-  auto& [cq, asked, completions] = call.mutable_args<Op::ibv_poll_cq>();
-  const int capacity = asked;
-  std::vector<Aftermath> aftermath;
-  while (std::ssize(backlogs_[cq]) < capacity) {
-    const int wanted = asked = capacity - static_cast<int>(backlogs_[cq].size());
-    bench_.forward(call);
-    asked = capacity;
-    const int fetched = call.result_slot<Op::ibv_poll_cq>();
-    if (fetched < 0 && backlogs_[cq].empty()) return;
-    for (int index = 0; index < fetched; ++index) screen(cq, completions[index], aftermath);
+void Completions::expect_holding() {
+  activate();
+  cq_events_.screen_with([this](ibv_cq* cq) { return has_only_held(cq); });
+}
+
+int Completions::fetch(ibv_cq* cq, std::span<ibv_wc> scratch, std::vector<Aftermath>& aftermath) {
+  while (backlogs_[cq].fetching) bench_.environment.wait(fetchers_, never, {"another poller", {}});
+  backlogs_[cq].fetching = true;
+  for (const ibv_wc& completion : std::exchange(backlogs_[cq].suspended, {}))
+    screen(cq, completion, aftermath);
+  int fetched = 0;
+  while (backlogs_[cq].waiting.size() < scratch.size()) {
+    const auto wanted = static_cast<int>(scratch.size() - backlogs_[cq].waiting.size());
+    bench_.in_provider(Depth::inside_libibverbs, [&] { fetched = poll_unseen(cq, wanted, scratch.data()); });
+    for (int index = 0; index < fetched; ++index)
+      screen(cq, scratch[static_cast<std::size_t>(index)], aftermath);
     if (fetched < wanted) break;
   }
+  backlogs_[cq].fetching = false;
+  bench_.environment.notify_all(fetchers_);
+  return std::max(-fetched, 0);
+}
 
-  call.answer(call, 0);
-  int& delivered = call.result_slot<Op::ibv_poll_cq>();
+void Completions::poll(Invocation& call) {
+  const auto& [cq, capacity, completions] = call.args<Op::ibv_poll_cq>();
+  if (capacity <= 0) return bench_.forward(call);
+  std::vector<Aftermath> aftermath;
+  const int error = fetch(cq, {completions, static_cast<std::size_t>(capacity)}, aftermath);
   Backlog& backlog = backlogs_[cq];
-  for (; delivered < capacity && !backlog.empty() && all_open(backlog.front().gates); backlog.pop_front()) {
-    completions[delivered++] = backlog.front().completion;
-    call.injected = call.injected || backlog.front().forged;
+  call.answer(call, backlog.waiting.empty() ? error : 0);
+  for (int& count = call.result_slot<Op::ibv_poll_cq>(); count < capacity && backlog.has_ready();
+       backlog.waiting.pop_front()) {
+    completions[count++] = backlog.waiting.front().completion;
+    call.injected = call.injected || backlog.waiting.front().forged;
   }
   for (const Aftermath& each : aftermath) carry_out(each);
+}
+
+bool Completions::has_only_held(ibv_cq* cq) {
+  if (backlogs_[cq].extended) return false;
+  std::array<ibv_wc, 1> scratch{};
+  std::vector<Aftermath> aftermath;
+  fetch(cq, scratch, aftermath);
+  for (const Aftermath& each : aftermath) carry_out(each);
+  const auto found = backlogs_.find(cq);
+  return found != backlogs_.end() && !found->second.has_ready() &&
+         (!found->second.waiting.empty() || !found->second.suspended.empty());
 }
 
 // Here there is no array to put a completion aside from, so a delay holds the polling thread.
@@ -99,16 +132,15 @@ void Completions::poll_extended(Invocation& call, ibv_cq_ex* cq) {
   if (state == nullptr) return;
   state->sends.clear();
   std::vector<Aftermath> aftermath;
-  const Outcome outcome = judge(completion, *state, aftermath);
+  const Outcome outcome = judge(completion, *state, std::nullopt, aftermath);
   cq->status = completion.status;
   call.injected = outcome.forged;
+  aftermath.push_back({.victim = outcome.victim, .pauses = outcome.delays});
   for (const Aftermath& each : aftermath) carry_out(each);
-  for (faults::ArmedFault* strike : outcome.delays) {
-    if (strike->armed) injector_.pause(*strike, outcome.victim);
-  }
 }
 
 Completions::Outcome Completions::judge(ibv_wc& completion, QpState& state,
+                                        std::optional<ibv_wr_opcode> opcode,
                                         std::vector<Aftermath>& aftermath) {
   if (completion.status != IBV_WC_SUCCESS) return {};
   if (state.failed) {
@@ -117,12 +149,15 @@ Completions::Outcome Completions::judge(ibv_wc& completion, QpState& state,
   }
   Outcome outcome{.victim = {point_of(completion), bench_.checker.subject(state.qp)}};
   const Victim& victim = outcome.victim;
-  injector_.visit(victim);
+  const faults::Traits traits = traits_of(completion, state.qp, opcode);
+  injector_.visit(victim, traits);
   injector_.passed(victim.point);
   const Strikes strikes =
       injector_.triggers().match(victim.point, victim.subject.label, [&](const auto& action) {
         const auto* become = std::get_if<faults::BecomeStatus>(&action);
-        return become != nullptr ? can_end_in(become->status, victim.point, state.qp) : !is_raise(action);
+        if (become == nullptr) return !is_raise(action);
+        return std::ranges::count(faults::status_replacements(victim.point), become->status) != 0 &&
+               faults::is_possible(action, victim.point, traits);
       });
   for (faults::ArmedFault* strike : strikes) {
     const auto* become = std::get_if<faults::BecomeStatus>(&strike->fault.action);
@@ -143,31 +178,39 @@ Completions::Outcome Completions::judge(ibv_wc& completion, QpState& state,
 void Completions::screen(ibv_cq* cq, ibv_wc completion, std::vector<Aftermath>& aftermath) {
   Backlog& backlog = backlogs_[cq];
   QpState* state = connections_.find(bench_.checker.queue_pair(cq, completion.qp_num));
-  if (state != nullptr && state->qp->send_cq == cq) settle_sends(*state, completion, backlog);
+  if (state != nullptr && state->awaits_event) return backlog.suspended.push_back(completion);
+  const bool sends_here = state != nullptr && state->qp->send_cq == cq;
+  const auto opcode = sends_here ? settle_sends(*state, completion, backlog) : std::nullopt;
   if (completion.wr_id == marker_wr_id) return;
-  if (state == nullptr) return backlog.push_back({completion});
+  if (state == nullptr) return backlog.waiting.push_back({completion});
 
-  const Outcome outcome = judge(completion, *state, aftermath);
-  Waiting& waiting = backlog.emplace_back(Waiting{completion, outcome.forged});
+  const Outcome outcome = judge(completion, *state, opcode, aftermath);
+  Waiting& waiting = backlog.waiting.emplace_back(Waiting{completion, outcome.forged});
+  if (state->peer_left) return aftermath.push_back({.victim = outcome.victim, .pauses = outcome.delays});
   for (faults::ArmedFault* strike : outcome.delays) {
     waiting.gates.push_back(injector_.hold_back(*strike, outcome.victim, [this, cq] { gate_opened(cq); }));
   }
 }
 
 // A send's completion says that the unsignalled ones before it are done too. If the QP is to have failed
-// by then, they need flushes of their own, which the provider will not give.
-void Completions::settle_sends(QpState& state, const ibv_wc& completion, Backlog& backlog) {
+// by then, they need flushes of their own, which the provider will not give. Returns the opcode of the
+// request.
+std::optional<ibv_wr_opcode> Completions::settle_sends(QpState& state, const ibv_wc& completion,
+                                                       Backlog& backlog) {
   const bool succeeded = completion.status == IBV_WC_SUCCESS;
-  if (succeeded && point_of(completion).queue() != Point::Queue::send) return;
+  if (succeeded && point_of(completion).queue() != Point::Queue::send) return std::nullopt;
   auto& sends = state.sends;
   const auto own = std::ranges::find_if(sends, [&](const PostedSend& send) {
     return send.signalled || (!succeeded && send.wr_id == completion.wr_id);
   });
-  if (own == sends.end() || own->wr_id != completion.wr_id) return;
+  if (own == sends.end() || own->wr_id != completion.wr_id) return std::nullopt;
   for (auto silent = sends.begin(); state.failed && silent != own; ++silent) {
-    backlog.push_back({error_completion(silent->wr_id, completion.qp_num, IBV_WC_WR_FLUSH_ERR), true});
+    backlog.waiting.push_back(
+        {error_completion(silent->wr_id, completion.qp_num, IBV_WC_WR_FLUSH_ERR), true});
   }
+  const ibv_wr_opcode opcode = own->opcode;
   sends.erase(sends.begin(), own + 1);
+  return opcode;
 }
 
 void Completions::carry_out(const Aftermath& aftermath) {
@@ -179,7 +222,10 @@ void Completions::carry_out(const Aftermath& aftermath) {
         async_events_.raise(*event, peer, nullptr);
     }
   }
-  if (raiser_.armed()) raiser_.strike(aftermath.victim, aftermath.qp, nullptr);
+  if (raiser_.armed() && aftermath.qp != nullptr) raiser_.strike(aftermath.victim, aftermath.qp, nullptr);
+  for (faults::ArmedFault* strike : aftermath.pauses) {
+    if (strike->armed) injector_.pause(*strike, aftermath.victim);
+  }
 }
 
 // Only a later completion can tell which of the last unsignalled sends the provider has finished silently.
@@ -195,8 +241,28 @@ void Completions::flush_trailing_sends(const QpState& state) {
 
 void Completions::gate_opened(ibv_cq* cq) {
   const auto found = backlogs_.find(cq);
-  if (found != backlogs_.end() && !found->second.empty() && all_open(found->second.front().gates)) {
-    cq_events_.announce(cq);
+  if (found != backlogs_.end() && found->second.has_ready()) cq_events_.released(cq);
+}
+
+void Completions::suspend(QpState& state) {
+  expect_holding();
+  state.awaits_event = true;
+}
+
+void Completions::resume(QpState& state) {
+  if (!std::exchange(state.awaits_event, false)) return;
+  for (ibv_cq* cq : {state.qp->send_cq, state.qp->recv_cq}) {
+    if (std::ranges::count(backlogs_[cq].suspended, state.qp->qp_num, &ibv_wc::qp_num) > 0)
+      cq_events_.released(cq);
+  }
+}
+
+void Completions::peer_left(QpState& state) {
+  state.peer_left = true;
+  const auto found = backlogs_.find(state.qp->recv_cq);
+  if (found == backlogs_.end()) return;
+  for (const Waiting& each : found->second.waiting) {
+    for (const auto& gate : each.gates) injector_.open(*gate);
   }
 }
 
@@ -204,9 +270,12 @@ void Completions::retire(const ibv_qp* qp) {
   for (ibv_cq* cq : {qp->send_cq, qp->recv_cq}) {
     const auto found = backlogs_.find(cq);
     if (found == backlogs_.end()) continue;
-    const auto purged = std::erase_if(
-        found->second, [&](const Waiting& each) { return each.completion.qp_num == qp->qp_num; });
-    if (purged > 0) gate_opened(cq);
+    Backlog& backlog = found->second;
+    const auto is_its = [&](const ibv_wc& completion) { return completion.qp_num == qp->qp_num; };
+    const auto purged =
+        std::erase_if(backlog.suspended, is_its) +
+        std::erase_if(backlog.waiting, [&](const Waiting& each) { return is_its(each.completion); });
+    if (purged > 0) backlog.waiting.empty() ? cq_events_.discarded(cq) : gate_opened(cq);
   }
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <deque>
+#include <span>
 #include <unordered_map>
 #include <vector>
 
@@ -27,6 +28,8 @@ class Completions {
 
   // Until then, polls and posts go straight through.
   void activate() { active_ = true; }
+  // From now on, some may be held back.
+  void expect_holding();
   [[nodiscard]] bool active() const { return active_; }
 
   void poll(Invocation& call);
@@ -35,6 +38,14 @@ class Completions {
   // Takes back the end of a chain that was noted as posted.
   void refused(const ibv_qp* qp, const ibv_send_wr* chain);
   void reset(const ibv_qp* qp);
+  // Its completions are seen one by one, so none can be put aside.
+  void made_extended(const ibv_cq* cq) { backlogs_[cq].extended = true; }
+
+  // The QP's completions wait for a CM event that the program has yet to fetch, until resume().
+  void suspend(QpState& state);
+  void resume(QpState& state);
+  // What the peer sent before it left cannot come after its DISCONNECTED.
+  void peer_left(QpState& state);
 
   // Before each is destroyed.
   void retire(const ibv_qp* qp);
@@ -46,13 +57,20 @@ class Completions {
     bool forged = false;
     Gates gates;
   };
-  using Backlog = std::deque<Waiting>;
+  struct Backlog {
+    std::deque<Waiting> waiting;
+    std::vector<ibv_wc> suspended;  // No fault has seen these yet.
+    bool extended = false;
+    bool fetching = false;  // Two at once could change the order.
+    [[nodiscard]] bool has_ready() const { return !waiting.empty() && all_open(waiting.front().gates); }
+  };
 
   // What a completion's faults leave to be done, once the lock can be given up.
   struct Aftermath {
     Victim victim;
-    ibv_qp* qp;
-    ibv_wc_status status;
+    ibv_qp* qp = nullptr;
+    ibv_wc_status status = IBV_WC_SUCCESS;
+    Strikes pauses;  // Delays that hold the polling thread instead of the completion.
   };
   struct Outcome {
     bool forged = false;
@@ -60,9 +78,13 @@ class Completions {
     Victim victim;
   };
 
-  Outcome judge(ibv_wc& completion, QpState& state, std::vector<Aftermath>& aftermath);
+  // Fills the CQ's backlog up to the size of `scratch`. Returns 0 or the errno of the provider's poll.
+  int fetch(ibv_cq* cq, std::span<ibv_wc> scratch, std::vector<Aftermath>& aftermath);
+  bool has_only_held(ibv_cq* cq);
+  Outcome judge(ibv_wc& completion, QpState& state, std::optional<ibv_wr_opcode> opcode,
+                std::vector<Aftermath>& aftermath);
   void screen(ibv_cq* cq, ibv_wc completion, std::vector<Aftermath>& aftermath);
-  void settle_sends(QpState& state, const ibv_wc& completion, Backlog& backlog);
+  std::optional<ibv_wr_opcode> settle_sends(QpState& state, const ibv_wc& completion, Backlog& backlog);
   void carry_out(const Aftermath& aftermath);
   void flush_trailing_sends(const QpState& state);
   void gate_opened(ibv_cq* cq);
@@ -75,6 +97,7 @@ class Completions {
   CqEvents& cq_events_;
   bool active_ = false;
   std::unordered_map<const ibv_cq*, Backlog> backlogs_;
+  WaitQueue fetchers_;
 };
 
 }  // namespace verbstorm::interpose

@@ -37,11 +37,11 @@ TEST_F(DataFaults, AnErrorCompletionFlushesAllBehindItInOrder) {
 
 TEST_F(DataFaults, UnsignalledSendsAtTheEndAreFlushedToo) {
   connect();
-  arm("at=completion,become=RNR_RETRY_EXC_ERR");
+  arm("at=completion,become=RETRY_EXC_ERR");
   post_receives(server, 101, 3);
   post_sends(client, "suu");
   completions(server, 3);
-  Completed expected{{1, IBV_WC_RNR_RETRY_EXC_ERR}, {2, flushed}, {3, flushed}};
+  Completed expected{{1, IBV_WC_RETRY_EXC_ERR}, {2, flushed}, {3, flushed}};
   if (iwarp) expected.resize(1);  // siw completes nothing that is posted after the error.
   EXPECT_EQ(completions(client, expected.size()), expected);
 }
@@ -57,10 +57,13 @@ TEST_F(DataFaults, AFailedReceiveFlushesTheOthers) {
 }
 
 TEST_F(DataFaults, ARemoteAccessErrorBreaksTheResponderToo) {
+  server.remote_access = IBV_ACCESS_REMOTE_WRITE;
   connect();
   arm("at=completion,become=REM_ACCESS_ERR");
   post_receives(server, 101, 2);
   post_sends(client, "s");
+  EXPECT_THAT(completions(client, 1), ElementsAre(Pair(1, IBV_WC_SUCCESS))) << "a send names no memory";
+  post_write(server.mr->rkey);
   EXPECT_THAT(completions(client, 1), ElementsAre(Pair(1, IBV_WC_REM_ACCESS_ERR)));
   EXPECT_THAT(completions(server, 2), ElementsAre(Pair(101, IBV_WC_SUCCESS), Pair(102, flushed)));
   ibv_async_event event = await_async(server, IBV_EVENT_QP_ACCESS_ERR);
@@ -87,6 +90,19 @@ TEST_F(DataFaults, ACompletionHeldBackComesInOrderWithACqEvent) {
   EXPECT_EQ(context, &server);
   ibv_ack_cq_events(cq, 1);  // If this reached the provider, the CQ's destroy would hang.
   EXPECT_THAT(completions(server, 2), ElementsAre(Pair(101, IBV_WC_SUCCESS), Pair(102, IBV_WC_SUCCESS)));
+}
+
+TEST_F(DataFaults, OnlyARequestThatNeedsAReceiveFindsNone) {
+  server.remote_access = IBV_ACCESS_REMOTE_WRITE;
+  connect();
+  arm("at=send_completion,become=RNR_RETRY_EXC_ERR");
+  never_fire = iwarp ? 1 : 0;
+  post_write(server.mr->rkey);
+  EXPECT_THAT(completions(client, 1), ElementsAre(Pair(1, IBV_WC_SUCCESS)));
+  post_receives(server, 101, 1);
+  post_sends(client, "s");
+  EXPECT_THAT(completions(client, 1),
+              ElementsAre(Pair(1, iwarp ? IBV_WC_SUCCESS : IBV_WC_RNR_RETRY_EXC_ERR)));
 }
 
 TEST_F(DataFaults, ARaisedQpErrorFlushes) {

@@ -35,8 +35,8 @@ auto oldest_first(Table& table, Handle Table::mapped_type::* handle, Wanted want
 
 }  // namespace
 
-IdState& Connections::add(rdma_cm_id* id, bool synchronous) {
-  return ids_[id] = {id, ++last_serial_, synchronous};
+IdState& Connections::add(rdma_cm_id* id) {
+  return ids_[id] = {id, ++last_serial_};
 }
 
 void Connections::add(ibv_qp* qp, rdma_cm_id* id, bool signals_all) {
@@ -101,7 +101,7 @@ void Connections::move_to_error(std::span<ibv_qp* const> qps) {
   });
 }
 
-void Connections::disconnect(std::span<rdma_cm_id* const> ids) {
+void Connections::disconnect(std::span<rdma_cm_id* const> ids, Qps qps) {
   std::vector<rdma_cm_id*> live;
   for (rdma_cm_id* id : ids) {
     IdState* state = find(id);
@@ -110,15 +110,22 @@ void Connections::disconnect(std::span<rdma_cm_id* const> ids) {
     if (id->qp == nullptr || find(id->qp) != nullptr) live.push_back(id);
   }
   if (live.empty()) return;
-  intervene(Depth::disconnecting_unseen, [&] {
-    for (rdma_cm_id* id : live) {
-      // The library would ack a synchronous id's last event, which the program may still be reading.
-      rdma_cm_event* const last = bench_.real ? id->event : nullptr;
-      if (last != nullptr) id->event = nullptr;
-      bench_.provider.rdma_disconnect(id);
-      if (last != nullptr) id->event = last;
-    }
-  });
+  const bool spare = qps == Qps::spare && !is_iwarp(live.front()->verbs);
+  const Provider& provider = bench_.provider;
+  const auto end = spare && !bench_.real ? provider.send_disconnect : provider.rdma_disconnect;
+  intervene(spare ? Depth::sparing_qp : Depth::inside_librdmacm, [&] { std::ranges::for_each(live, end); });
+}
+
+void Connections::end_destroy() {
+  if (--destroys_ == 0) bench_.environment.notify_all(destroyers_);
+}
+
+bool Connections::await_destroys() {
+  Environment& environment = bench_.environment;
+  const Time deadline = environment.now() + std::chrono::seconds(1);
+  while (destroys_ > 0 && environment.now() < deadline)
+    environment.wait(destroyers_, deadline, {"a destroy", {}});
+  return destroys_ == 0;
 }
 
 void Connections::await_interventions() {

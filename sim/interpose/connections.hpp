@@ -12,17 +12,23 @@ namespace verbstorm::interpose {
 struct IdState {
   rdma_cm_id* id = nullptr;
   std::uint64_t serial = 0;
-  bool synchronous = false;
+  bool passive = false;
+  bool unaccepted = false;  // The kernel tells such a request's id of nothing that happens to its device.
+  bool bound = false;       // It had its device before any address was resolved.
   bool connected = false;
+  bool ended = false;  // It has had its DISCONNECTED.
   // What faults have made the program believe, though the provider knows better.
   bool removed = false;
-  std::optional<rdma_cm_event_type> withheld;  // ADDR_RESOLVED or ROUTE_RESOLVED, which "failed".
-  std::uint32_t silenced = 0;                  // A bit for each event type that cannot follow.
+  std::optional<rdma_cm_event_type> withheld;  // ADDR_RESOLVED or ROUTE_RESOLVED, which "failed",
+  ibv_context* hidden_device = nullptr;        // and what the first of those had put on the id.
+  ibv_pd* hidden_pd = nullptr;
+  std::uint32_t silenced = 0;  // A bit for each event type that cannot follow.
 };
 
 struct PostedSend {
   std::uint64_t wr_id = 0;
   bool signalled = false;
+  ibv_wr_opcode opcode = IBV_WR_SEND;
 };
 
 struct QpState {
@@ -31,6 +37,8 @@ struct QpState {
   std::uint64_t serial = 0;
   bool signals_all = false;
   bool failed = false;            // A completion was turned into an error, so all later ones are flushes.
+  bool awaits_event = false;      // Its completions follow from a CM event that the program has yet to fetch.
+  bool peer_left = false;         // So whatever the peer sent is in the CQ by now.
   std::vector<PostedSend> sends;  // Not known to have completed. Kept only while a fault may need them.
 };
 
@@ -40,10 +48,12 @@ class Connections {
  public:
   explicit Connections(Bench& bench) : bench_(bench) {}
 
-  IdState& add(rdma_cm_id* id, bool synchronous);
+  IdState& add(rdma_cm_id* id);
   void add(ibv_qp* qp, rdma_cm_id* id, bool signals_all);
   IdState* find(const rdma_cm_id* id);
   QpState* find(const ibv_qp* qp);
+  // The QP of the id, if it is live.
+  QpState* qp_of(const rdma_cm_id* id) { return find(id->qp); }
   void remove(const rdma_cm_id* id);
   std::optional<QpState> remove(const ibv_qp* qp);
   void restore(QpState state);  // The destroy failed.
@@ -57,7 +67,9 @@ class Connections {
 
   // These call the provider. No id or QP is destroyed meanwhile.
   void move_to_error(std::span<ibv_qp* const> qps);
-  void disconnect(std::span<rdma_cm_id* const> ids);
+  // On iWARP the QP goes with its connection either way.
+  enum class Qps : std::uint8_t { flush, spare };
+  void disconnect(std::span<rdma_cm_id* const> ids, Qps qps);
   template <typename Action>
   void intervene(Depth depth, Action action) {
     const Intervention guard(*this);
@@ -65,6 +77,11 @@ class Connections {
   }
   // Called before a destroy.
   void await_interventions();
+  // Around the destroy of a QP, during which its id still points at it.
+  void begin_destroy() { ++destroys_; }
+  void end_destroy();
+  // False if one takes so long that it must be waiting for the program.
+  bool await_destroys();
 
  private:
   class Intervention {
@@ -83,6 +100,7 @@ class Connections {
   std::unordered_map<const ibv_qp*, QpState> qps_;
   std::uint64_t last_serial_ = 0;
   int interventions_ = 0;
+  int destroys_ = 0;
   WaitQueue destroyers_;
 };
 

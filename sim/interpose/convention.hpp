@@ -18,12 +18,18 @@ enum class Convention : std::uint8_t { infallible, null_pointer, minus_one, nega
 
 template <Op op>
 constexpr Convention convention() {
-  if (std::is_void_v<ResultOf<op>> || op == Op::ibv_get_device_guid) return Convention::infallible;
+  if (std::is_void_v<ResultOf<op>> || op == Op::ibv_get_device_guid || op == Op::ibv_get_device_index ||
+      op == Op::ibv_query_qp_data_in_order) {
+    return Convention::infallible;
+  }
   if (std::is_pointer_v<ResultOf<op>>) return Convention::null_pointer;
-  if (op == Op::ibv_poll_cq) return Convention::negative;
-  const bool minus_one = is_cm(op) || op == Op::ibv_close_device || op == Op::ibv_query_gid ||
-                         op == Op::ibv_query_pkey || op == Op::ibv_rereg_mr ||
-                         op == Op::ibv_get_async_event || op == Op::ibv_get_cq_event;
+  if (op == Op::ibv_poll_cq || op == Op::_ibv_query_gid_table || op == Op::ibv_resolve_eth_l2_from_gid) {
+    return Convention::negative;
+  }
+  const bool minus_one =
+      is_cm(op) || op == Op::ibv_close_device || op == Op::ibv_query_gid || op == Op::ibv_query_gid_type ||
+      op == Op::ibv_query_pkey || op == Op::ibv_get_pkey_index || op == Op::ibv_init_ah_from_wc ||
+      op == Op::ibv_rereg_mr || op == Op::ibv_get_async_event || op == Op::ibv_get_cq_event;
   return minus_one ? Convention::minus_one : Convention::error_number;
 }
 
@@ -33,13 +39,14 @@ int error_of(ResultOf<op> result) {
   if constexpr (kind == Convention::infallible) {
     return 0;
   } else if constexpr (kind == Convention::negative) {
-    return result < 0 ? -result : 0;
+    return result < 0 ? static_cast<int>(-result) : 0;
   } else if constexpr (kind == Convention::error_number) {
     // Some providers return the errno negated, or -1 and leave it in errno.
     return result == -1 && errno != 0 ? errno : std::abs(result);
+  } else if constexpr (kind == Convention::null_pointer) {
+    return result != nullptr ? 0 : errno != 0 ? errno : EINVAL;
   } else {
-    const bool failed =
-        kind == Convention::null_pointer ? result == ResultOf<op>{} : result != ResultOf<op>{};
+    const bool failed = op == Op::ibv_get_pkey_index ? result < 0 : result != 0;
     return !failed ? 0 : errno != 0 ? errno : EINVAL;
   }
 }
@@ -83,9 +90,10 @@ void note_subject(Invocation& call, First first, Rest... /*rest*/) {
 }
 inline void note_subject(Invocation& /*call*/) {}
 
-// Calls `function` through the pipeline, as the program did at `site`.
-template <Op op, typename Returned, typename... Parameters>
-Returned invoke(Returned (*function)(Parameters...), const void* site, Parameters... parameters) {
+// Makes an Invocation of a call to `function` from `site`, and has `serve` answer it.
+template <Op op, typename Serve, typename Returned, typename... Parameters>
+Returned invoke_through(Serve serve, Returned (*function)(Parameters...), const void* site,
+                        std::type_identity_t<Parameters>... parameters) {
   typename Signature<op>::Arguments arguments{parameters...};
   std::conditional_t<std::is_void_v<Returned>, char, Returned> result{};
   Invocation call;
@@ -98,9 +106,19 @@ Returned invoke(Returned (*function)(Parameters...), const void* site, Parameter
   call.storage = &result;
   note_subject(call, parameters...);
 
-  if (!intercept(call)) call.provide(call);
-  if (call.error != 0) errno = call.error;
+  const int errno_before = errno;
+  serve(call);
+  errno = call.error != 0 ? call.error : errno_before;  // The bench's own system calls leave no mark.
   if constexpr (!std::is_void_v<Returned>) return result;
+}
+
+// Calls `function` through the pipeline, as the program did at `site`.
+template <Op op, typename Returned, typename... Parameters>
+Returned invoke(Returned (*function)(Parameters...), const void* site, Parameters... parameters) {
+  const auto serve = [](Invocation& call) {
+    if (!intercept(call)) call.provide(call);
+  };
+  return invoke_through<op>(serve, function, site, parameters...);
 }
 
 }  // namespace verbstorm::interpose

@@ -21,10 +21,27 @@ bool has_more_requests_than(const Call& call, std::uint32_t count) {
   return skip(std::get<1>(call.args<Op::ibv_post_srq_recv>()), count) != nullptr;
 }
 
-bool applies_on_entry(const Call& call, const faults::Action& action) {
+bool applies_on_entry(const Call& call, const faults::Action& action, faults::Traits traits) {
   const auto* fail = std::get_if<faults::Fail>(&action);
-  return fail != nullptr ? fail->posted == 0 || has_more_requests_than(call, fail->posted)
-                         : !is_raise(action);
+  if (fail == nullptr) return !is_raise(action);
+  return faults::is_possible(action, Point::call(call.op), traits) &&
+         (fail->posted == 0 || has_more_requests_than(call, fail->posted));
+}
+
+// Where a get waits, or -1 for any other call.
+int descriptor_read_by(const Invocation& call) {
+  switch (call.op) {
+    case Op::rdma_get_cm_event:
+      return std::get<0>(call.args<Op::rdma_get_cm_event>())->fd;
+    case Op::rdma_get_request:
+      return call.id->channel->fd;
+    case Op::ibv_get_cq_event:
+      return std::get<0>(call.args<Op::ibv_get_cq_event>())->fd;
+    case Op::ibv_get_async_event:
+      return std::get<0>(call.args<Op::ibv_get_async_event>())->async_fd;
+    default:
+      return -1;
+  }
 }
 
 ibv_qp* qp_concerned(const Invocation& call) {
@@ -43,7 +60,7 @@ Engine::Engine(Environment& environment, Recorder& recorder, const Provider& pro
       injector_(bench_, options.visits_per_point),
       readiness_(bench_, !options.armed_at_start),
       raiser_(injector_, connections_, async_events_, cm_events_),
-      cm_events_(bench_, injector_, connections_, readiness_, raiser_) {
+      cm_events_(bench_, injector_, connections_, readiness_, raiser_, completions_) {
   tracer_.attach(bench_);
   if (options.visits_per_point > 0) completions_.activate();
 }
@@ -54,9 +71,28 @@ void Engine::arm(const faults::Fault& fault) {
   const bool at_completion = fault.at.kind == Point::Kind::completion;
   if (at_completion || (hold != nullptr && hold->until.kind == Point::Kind::completion))
     completions_.activate();
+  if (at_completion && faults::only_delays(fault.action)) completions_.expect_holding();
   if (is_raise(fault.action)) raiser_.arm();
-  if (at_completion || fault.at.kind == Point::Kind::event || is_raise(fault.action))
-    readiness_.expect_added_events();
+  const bool changes_events = fault.at.kind == Point::Kind::event || is_raise(fault.action);
+  if (changes_events) cm_events_.expect_taking();
+  if (changes_events || at_completion) readiness_.expect_added_events();
+}
+
+bool Engine::has_event(int descriptor) {
+  const Readiness::Owner owner = readiness_.owner_of(descriptor);
+  if (auto* const* channel = std::get_if<rdma_event_channel*>(&owner)) return cm_events_.has_event(*channel);
+  if (auto* const* channel = std::get_if<ibv_comp_channel*>(&owner)) return cq_events_.has_event(*channel);
+  if (auto* const* context = std::get_if<ibv_context*>(&owner)) return async_events_.has_event(*context);
+  return readiness_.provider_has(descriptor);
+}
+
+faults::Traits Engine::traits_of(const Invocation& call, const Victim& victim) {
+  if (!injector_.cares_about(victim.point) || checker_.names_nothing_usable(call)) return {};
+  const int descriptor = descriptor_read_by(call);
+  if (descriptor < 0) return {};
+  faults::Traits traits = readiness_.traits_of_get(descriptor);
+  traits.set(faults::Traits::idle, traits.has(faults::Traits::nonblocking) && !has_event(descriptor));
+  return traits;
 }
 
 void Engine::run(Invocation& call) {
@@ -73,9 +109,10 @@ void Engine::run(Invocation& call) {
   }
 
   faults::Triggers& triggers = injector_.triggers();
-  injector_.visit(victim);
-  const Strikes strikes =
-      triggers.match(victim.point, label, [&](const auto& action) { return applies_on_entry(call, action); });
+  const faults::Traits traits = traits_of(call, victim);
+  injector_.visit(victim, traits);
+  const Strikes strikes = triggers.match(
+      victim.point, label, [&](const auto& action) { return applies_on_entry(call, action, traits); });
   if (!strikes.empty()) {
     tracer_.resume_data_lines();
     pause_before(strikes, victim);
@@ -163,6 +200,10 @@ void Engine::fail(Invocation& call, const faults::Fail& fail) {
     bench_.in_provider(Depth::inside_libibverbs,
                        [&] { abort_unseen(std::get<0>(call.args<Op::ibv_wr_complete>())); });
   }
+  // librdmacm has moved the QP by the time that the kernel can refuse either.
+  const bool moves_qp = call.op == Op::rdma_disconnect || call.op == Op::rdma_accept;
+  if (const QpState* state = moves_qp ? connections_.qp_of(call.id) : nullptr)
+    connections_.move_to_error(std::array{state->qp});
   call.answer(call, fail.error);
   call.injected = true;
 }

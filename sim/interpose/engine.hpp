@@ -2,12 +2,13 @@
 
 #include "sim/interpose/cm_events.hpp"
 #include "sim/interpose/completions.hpp"
+#include "sim/interpose/synchronous.hpp"
 #include "sim/interpose/tracer.hpp"
 
 namespace verbstorm::interpose {
 
 // Takes each call through faults, checks and the provider (engine.cpp), and gives the calls that faults
-// have a stake in to the part concerned (routes.cpp).
+// have a stake in to the part concerned (routes.cpp). It learns of each new object in adoption.cpp.
 class Engine {
  public:
   Engine(Environment& environment, Recorder& recorder, const Provider& provider, const Options& options);
@@ -18,10 +19,12 @@ class Engine {
   // With it.
   void arm(const faults::Fault& fault);
   int alloc();
+  bool has_event(int descriptor);
   Bench& bench() { return bench_; }
   Injector& injector() { return injector_; }
 
  private:
+  faults::Traits traits_of(const Invocation& call, const Victim& victim);
   void check_and_perform(Invocation& call, checks::Subject subject, faults::ArmedFault* failure);
   void pause_before(const Strikes& strikes, const Victim& victim);
   void pause_after(const Strikes& strikes, const Victim& victim);
@@ -30,6 +33,8 @@ class Engine {
   void fail_post(Invocation& call, const faults::Fail& fail);
 
   void perform(Invocation& call, ObjectRef subject);
+  void perform_on_id(Invocation& call);
+  void get_cm_event(Invocation& call, ObjectRef subject);
   void post_send(Invocation& call);
   void create_cq_ex(Invocation& call);
   void destroy_qp(Invocation& call, ibv_qp* qp);
@@ -39,7 +44,6 @@ class Engine {
   void adopt_made(Invocation& call);
   void adopt(ibv_context* context);
   void adopt(rdma_cm_id* id, bool signals_all);
-  void adopt_synchronous(rdma_cm_id* id, bool signals_all);
 
   Tracer tracer_;
   Recorder checker_recorder_;
@@ -53,6 +57,8 @@ class Engine {
   Raiser raiser_;
   CmEvents cm_events_;
   Completions completions_{bench_, injector_, connections_, raiser_, async_events_, cq_events_};
+  Synchronous synchronous_{
+      bench_, [this](Invocation& call) { check_and_perform(call, checker_.subject(call), nullptr); }};
 };
 
 }  // namespace verbstorm::interpose

@@ -38,6 +38,13 @@ void Injector::disarm_all() {
   while (!closed_.empty()) open(*closed_.front());
 }
 
+void Injector::keep_visit(const Victim& victim, faults::Traits traits) {
+  faults::Visit* kept = triggers_.visit(victim.point, victim.subject.label, bench_.environment.task());
+  if (kept == nullptr) return;
+  kept->traits = traits;
+  if (bench_.watcher != nullptr) bench_.watcher->visited(*kept);
+}
+
 void Injector::fire(faults::ArmedFault& strike, const Victim& victim) {
   const faults::Fault& fault = strike.fault;
   ++strike.times_fired;

@@ -40,12 +40,12 @@ class Injector {
   void disarm_all();
   [[nodiscard]] std::size_t times_fired() const { return times_fired_; }
 
-  void visit(const Victim& victim) {
-    if (!triggers_.keeps_visits()) return;
-    const std::size_t before = triggers_.visits().size();
-    triggers_.visit(victim.point, victim.subject.label, bench_.environment.task());
-    if (bench_.watcher != nullptr && triggers_.visits().size() > before)
-      bench_.watcher->visited(triggers_.visits().back());
+  void visit(const Victim& victim, faults::Traits traits = {}) {
+    if (triggers_.keeps_visits()) keep_visit(victim, traits);
+  }
+  // Whether anything could come of working out the traits of a passage through this point.
+  [[nodiscard]] bool cares_about(faults::Point point) const {
+    return triggers_.keeps_visits() || triggers_.watches(point);
   }
   void fire(faults::ArmedFault& strike, const Victim& victim);
 
@@ -60,9 +60,12 @@ class Injector {
     if (!closed_.empty()) open_gates_waiting_for(point);
   }
 
- private:
-  void open_gates_waiting_for(faults::Point point);
+  // Ends the delay or hold before its time.
   void open(Gate& gate);
+
+ private:
+  void keep_visit(const Victim& victim, faults::Traits traits);
+  void open_gates_waiting_for(faults::Point point);
 
   Bench& bench_;
   faults::Triggers triggers_;

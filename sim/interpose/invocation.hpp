@@ -27,6 +27,11 @@ struct Invocation : Call {
   }
 };
 
+template <Op op, std::size_t index = 0>
+auto argument(const Call& call) {
+  return std::get<index>(call.args<op>());
+}
+
 // Sends the call through the installed pipeline. False if there is none, or it is not to see this call.
 bool intercept(Invocation& call);
 // The installed pipeline's provider, or else the real one.
@@ -39,6 +44,7 @@ void hook_tables(ibv_cq_ex* cq);
 void hook_tables(ibv_qp_ex* qp);
 // These go past the hooks.
 bool post_unseen(ibv_qp* qp, ibv_send_wr* request);
+int poll_unseen(ibv_cq* cq, int most, ibv_wc* into);
 void abort_unseen(ibv_qp_ex* qp);
 
 // In a forked child, whose copy of the pipeline has lost its threads and may be locked for ever.

@@ -23,22 +23,30 @@ bool intercept(Invocation& call) {
   Engine* engine = installed.load(std::memory_order_acquire);
   if (engine == nullptr) return false;
   if (engine->bench().real) {
-    // What librdmacm makes for the program is the program's. What libibverbs does inside is its own affair.
-    if (thread_depth == Depth::inside_libibverbs) return false;
-    if (thread_depth == Depth::disconnecting_unseen) {
-      // For a synchronous id, rdma_disconnect goes on to wait for an event, which is the program's to fetch.
-      if (call.op == Op::rdma_get_cm_event) call.answer(call, EAGAIN);
-      return call.op == Op::rdma_get_cm_event;
+    const Depth depth = thread_depth != Depth::program ? thread_depth : depth_of_site(call.site);
+    if (depth == Depth::sparing_qp && call.op == Op::ibv_modify_qp) {
+      call.answer(call, 0);
+      return true;
     }
-    call.nested = thread_depth == Depth::inside_librdmacm;
+    // The verbs objects that librdmacm makes are checked. Its calls to itself are passed over, since whether
+    // they come here at all depends on how it was linked. What libibverbs does inside is its own affair.
+    call.nested = depth == Depth::inside_librdmacm && !is_cm(call.op);
+    if (depth != Depth::program && !call.nested) return false;
   }
   engine->run(call);
   return true;
 }
 
+bool has_event(int descriptor) {
+  Engine* engine = installed.load(std::memory_order_acquire);
+  if (engine == nullptr) return true;
+  const std::lock_guard guard(engine->bench().environment);
+  return engine->has_event(descriptor);
+}
+
 void forget_pipeline_after_fork() {
   installed = nullptr;
-  forget_companions();
+  forget_descriptors();
 }
 
 Pipeline::Pipeline(Environment& environment, Recorder& recorder, const Provider& provider, Options options)

@@ -1,5 +1,9 @@
 #pragma once
 
+// The pipeline stands between a program and rdma-core, real or simulated, and takes every call through faults
+// and checks. It keeps two things true. With no fault, the program sees what it would see alone. With faults,
+// its descriptors, events and completions still agree with one another as a real device's do.
+
 #include <cstddef>
 #include <limits>
 #include <memory>
@@ -43,6 +47,11 @@ class Watcher {
   virtual void uses_device(const ibv_device& /*device*/) {}
   virtual void fired(const faults::Fault& /*fault*/, Label /*label*/) {}
 };
+
+// Whether a get on this channel or context would find something, once the faults have had their say about
+// what the provider has queued. Whoever tells a program that such a descriptor is readable asks this first,
+// without the environment's lock.
+bool has_event(int descriptor);
 
 class Engine;
 

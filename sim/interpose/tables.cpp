@@ -115,6 +115,11 @@ bool post_unseen(ibv_qp* qp, ibv_send_wr* request) {
                                                                                           &refused) == 0;
 }
 
+int poll_unseen(ibv_cq* cq, int most, ibv_wc* into) {
+  const auto entry = cq->context->ops.poll_cq;
+  return Thunks<Op::ibv_poll_cq, decltype(ibv_context_ops::poll_cq)>::original(entry)(cq, most, into);
+}
+
 void abort_unseen(ibv_qp_ex* qp) {
   Thunks<Op::ibv_wr_abort, decltype(qp->wr_abort)>::original(qp->wr_abort)(qp);
 }

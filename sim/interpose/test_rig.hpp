@@ -34,6 +34,7 @@ class Rig : public testing::Test {
     ibv_cq* cq = nullptr;
     ibv_mr* mr = nullptr;
     std::array<char, 64> buffer{};
+    int remote_access = 0;
   };
 
   void SetUp() override {
@@ -88,16 +89,15 @@ class Rig : public testing::Test {
     return ::poll(&entry, 1, static_cast<int>(limit / 1ms)) == 1;
   }
 
-  // A fault may take the event that made the descriptor readable, so this does not trust it to be there.
+  // With one reader, a descriptor that is readable has an event, whatever the faults do.
   static std::optional<rdma_cm_event> fetch(End& end, Duration limit) {
+    if (!readable(end.channel->fd, limit)) return std::nullopt;
     const int flags = ::fcntl(end.channel->fd, F_GETFL);
     ::fcntl(end.channel->fd, F_SETFL, flags | O_NONBLOCK);
-    std::optional<rdma_cm_event> copy;
-    for (rdma_cm_event* event = nullptr; !copy && readable(end.channel->fd, limit);) {
-      if (rdma_get_cm_event(end.channel, &event) != 0) continue;
-      copy = *event;
-      rdma_ack_cm_event(event);
-    }
+    rdma_cm_event* event = nullptr;
+    if (rdma_get_cm_event(end.channel, &event) != 0) throw std::runtime_error("woken with no event");
+    const rdma_cm_event copy = *event;
+    rdma_ack_cm_event(event);
     ::fcntl(end.channel->fd, F_SETFL, flags);
     return copy;
   }
@@ -124,7 +124,8 @@ class Rig : public testing::Test {
     end.pd = ibv_alloc_pd(end.id->verbs);
     end.notices = ibv_create_comp_channel(end.id->verbs);
     end.cq = ibv_create_cq(end.id->verbs, 4 * depth, &end, end.notices, 0);
-    end.mr = ibv_reg_mr(end.pd, end.buffer.data(), end.buffer.size(), IBV_ACCESS_LOCAL_WRITE);
+    end.mr =
+        ibv_reg_mr(end.pd, end.buffer.data(), end.buffer.size(), IBV_ACCESS_LOCAL_WRITE | end.remote_access);
     ibv_qp_init_attr attributes{
         .send_cq = end.cq, .recv_cq = end.cq, .cap = {depth, depth, 1, 1, 0}, .qp_type = IBV_QPT_RC};
     ASSERT_EQ(rdma_create_qp(end.id, end.pd, &attributes), 0);
@@ -174,6 +175,19 @@ class Rig : public testing::Test {
     }
     ibv_send_wr* refused = nullptr;
     return ibv_post_send(end.id->qp, chain.data(), &refused) == 0 ? 0 : refused->wr_id;
+  }
+
+  // A signalled write, numbered 1, to the start of the server's buffer.
+  void post_write(std::uint32_t rkey) {
+    ibv_sge entry{reinterpret_cast<std::uintptr_t>(client.buffer.data()), 8, client.mr->lkey};
+    ibv_send_wr write{.wr_id = 1,
+                      .sg_list = &entry,
+                      .num_sge = 1,
+                      .opcode = IBV_WR_RDMA_WRITE,
+                      .send_flags = IBV_SEND_SIGNALED};
+    write.wr.rdma = {reinterpret_cast<std::uintptr_t>(server.buffer.data()), rkey};
+    ibv_send_wr* refused = nullptr;
+    ASSERT_EQ(ibv_post_send(client.id->qp, &write, &refused), 0);
   }
 
   using Completed = std::vector<std::pair<std::uint64_t, ibv_wc_status>>;

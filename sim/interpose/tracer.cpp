@@ -13,10 +13,12 @@ enum class Moment : std::uint8_t { on_entry, on_return, as_fetched, only_failure
 Moment moment(Op op) {
   switch (op) {
     case Op::ibv_open_device:
+    case Op::ibv_import_device:
     case Op::ibv_alloc_pd:
     case Op::ibv_reg_mr:
     case Op::ibv_reg_mr_iova:
     case Op::ibv_reg_mr_iova2:
+    case Op::ibv_reg_dmabuf_mr:
     case Op::ibv_alloc_mw:
     case Op::ibv_create_comp_channel:
     case Op::ibv_create_cq:
@@ -33,6 +35,7 @@ Moment moment(Op op) {
     case Op::rdma_create_qp:
     case Op::rdma_create_qp_ex:
     case Op::rdma_create_srq:
+    case Op::rdma_create_srq_ex:
     case Op::rdma_get_request:
       return Moment::on_return;
     case Op::rdma_get_cm_event:
@@ -44,6 +47,8 @@ Moment moment(Op op) {
       return Moment::as_fetched;
     case Op::ibv_get_device_name:
     case Op::ibv_get_device_guid:
+    case Op::ibv_get_device_index:
+    case Op::ibv_query_gid_type:
     case Op::ibv_qp_to_qp_ex:
     case Op::ibv_end_poll:
     case Op::ibv_wr_start:

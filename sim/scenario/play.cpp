@@ -94,9 +94,9 @@ class Player {
     endpoints_.stop_server();
     if (failure_) return;
     for (const faults::Fault& fault : stage_.pipeline.unfired()) {
-      if (!scenario_.lenient) referee_.report("unfired-fault", unfired_note(fault));
+      if (!scenario_.lenient) referee_.report("unfired-fault", describe_unfired(fault));
       const std::lock_guard guard(referee_);
-      stage_.recorder.record(0, [&] { return TraceLine{TraceKind::note, unfired_note(fault)}; });
+      stage_.recorder.record(0, [&] { return TraceLine{TraceKind::note, describe_unfired(fault)}; });
     }
   }
 
@@ -256,10 +256,6 @@ class Player {
 
 void play(const Scenario& scenario, Stage& stage) {
   Player(scenario, stage).play();
-}
-
-std::string unfired_note(const faults::Fault& fault) {
-  return "this fault never fired: " + faults::to_string(fault);
 }
 
 void observe(Stage& stage, const rtrs::rt::Note& note, Label label) {

@@ -30,9 +30,6 @@ struct Stage {
 // everything has been closed.
 void play(const Scenario& scenario, Stage& stage);
 
-// The text of the trace line that ends a run for each fault that never fired.
-std::string unfired_note(const faults::Fault& fault);
-
 // Takes each of the stack's notes, on the thread that made it and without the environment's lock. It neither
 // waits nor adds a trace line.
 void observe(Stage& stage, const rtrs::rt::Note& note, Label label);

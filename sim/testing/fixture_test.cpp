@@ -125,7 +125,7 @@ TEST(Fixture, WhatDidNotHappenIsAFailure) {
   simulation.expect_finding("leak");
   EXPECT_EQ(simulation.finish(),
             "there was no finding of the kind leak\n"
-            "never fired: at=ibv_create_ah,fail=ENOMEM\n"
+            "this fault never fired: at=ibv_create_ah,fail=ENOMEM\n"
             "no rdma-core call reached the simulator\n");
 }
 

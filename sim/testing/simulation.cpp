@@ -42,7 +42,8 @@ struct Simulation::State {
   explicit State(const Options& options)
       : environment(options.seed),
         fabric(environment, profile_named(options.profile), {options.paths, options.paths, options.ipv6}),
-        pipeline(environment, recorder, Fabric::provider(), {.data_lines = data_lines_in_a_row}) {
+        pipeline(environment, recorder, Fabric::provider(),
+                 {.checks = {.refusals = Severity::warning}, .data_lines = data_lines_in_a_row}) {
     journal.result.scenario = "test";
     journal.result.backend = "sim";
     journal.result.device = "sim-" + options.profile;
@@ -72,6 +73,7 @@ struct Simulation::State {
   }
 
   static std::string tell(RunResult result) {
+    apply_revisions(result.findings);
     result.verdict = Verdict::fail;
     return report::story(result);
   }
@@ -143,14 +145,14 @@ std::string Simulation::finish() {
   state_->pipeline.checker().finish();
 
   RunResult result = state_->journal.result;
+  apply_revisions(result.findings);
   std::string failure;
   for (const std::string& kind : state_->expected) {
     if (std::erase_if(result.findings, [&](const Finding& finding) { return finding.kind == kind; }) == 0) {
       failure += fmt::format("there was no finding of the kind {}\n", kind);
     }
   }
-  for (const faults::Fault& fault : unfired)
-    failure += fmt::format("never fired: {}\n", faults::to_string(fault));
+  for (const faults::Fault& fault : unfired) failure += faults::describe_unfired(fault) + '\n';
   if (result.trace.empty()) failure += "no rdma-core call reached the simulator\n";
   const auto is_error = [](const Finding& finding) { return finding.severity == Severity::error; };
   return std::ranges::any_of(result.findings, is_error) ? State::tell(std::move(result)) + failure : failure;

@@ -96,7 +96,7 @@ class Sweep {
 
   static bool missed(const RunResult& result, const faults::Fault& fault) {
     return result.verdict == Verdict::pass &&
-           std::ranges::count(result.trace, scenario::unfired_note(fault), &TraceLine::text) > 0;
+           std::ranges::count(result.trace, describe_unfired(fault), &TraceLine::text) > 0;
   }
 
   void record(const Scenario& variant, RunResult result) {

@@ -26,9 +26,10 @@ void acknowledging(Visit& visit, Unacked& unacked, unsigned count) {
     unacked.count -= count;
   } else if (object.owner != Owner::unknown) {
     // The destroy waits for the two counts to be equal, which they never would be again.
-    visit.stop("too-many-acks", {&object}, "{} acknowledged {} of {}, with {} fetched and unacknowledged",
-               visit.call.op, count == 1 ? "1 event" : fmt::format("{} events", count), object,
-               unacked.count);
+    visit.error("too-many-acks", {&object}, "{} acknowledged {} of {}, with {} fetched and unacknowledged",
+                visit.call.op, count == 1 ? "1 event" : fmt::format("{} events", count), object,
+                unacked.count);
+    unacked.count = 0;
   }
 }
 

@@ -17,14 +17,14 @@ const char* opener(const Visit& visit) {
 
 void needs_closed(Visit& visit) {
   if (holder(visit) != visit.open.task) return;
-  visit.stop("unbalanced-batch", {&visit.subject()}, "{} on {}, whose last {} was never ended", visit.call.op,
-             visit.subject(), opener(visit));
+  visit.error("unbalanced-batch", {&visit.subject()}, "{} on {}, whose last {} was never ended",
+              visit.call.op, visit.subject(), opener(visit));
 }
 
 void needs_open(Visit& visit) {
   if (holder(visit) == 0) {
-    visit.stop("unbalanced-batch", {&visit.subject()}, "{} on {} with no successful {} before it",
-               visit.call.op, visit.subject(), opener(visit));
+    visit.error("unbalanced-batch", {&visit.subject()}, "{} on {} with no successful {} before it",
+                visit.call.op, visit.subject(), opener(visit));
   } else if (visit.call.op != Op::ibv_next_poll) {
     holder(visit) = 0;
   }

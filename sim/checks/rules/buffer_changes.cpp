@@ -66,7 +66,7 @@ void watch(Visit& visit, const QueuePair& qp, const ibv_sge& entry, Request& req
   const std::uint64_t offset = entry.addr - region.start;
   if (entry.length == 0 || offset > region.length || entry.length > region.length - offset) return;
   // The device itself may write there.
-  if (peer_can_write(region)) return;
+  if (peer_can_write(region) || !region.in_memory) return;
   if (entry.addr < qp.last_receive_end && qp.last_receive_start < entry.addr + entry.length) return;
   if (const auto print = fingerprint(visit, region.address + offset, entry.length)) {
     request.address = region.address + offset;

@@ -21,15 +21,21 @@ void check_new_qp(Visit& visit, const ibv_pd* given) {
   const auto* handle = id.readable<rdma_cm_id>();
   if (handle == nullptr) return;
   if (handle->qp != nullptr) {
-    return visit.error("second-qp", {&id, id.as<CmId>().qp.get()}, "{} was given {}, which already has a QP",
-                       visit.call.op, id);
+    return visit.refusal("second-qp", {&id, id.as<CmId>().qp.get()},
+                         "{} was given {}, which already has a QP", visit.call.op, id);
   }
-  if (handle->verbs == nullptr) return needs_device(visit);
+  if (handle->verbs ==
+      nullptr) {  // librdmacm crashes on it, unless it first finds that the PD does not match.
+    if (given == nullptr) return needs_device(visit);
+    return visit.refusal("unresolved-id", {&id},
+                         "{} was given {}, which has no device yet: wait for ADDR_RESOLVED", visit.call.op,
+                         id);
+  }
   const Object* pd = visit.books.ledger.find(ObjectKind::pd, given);
   const auto* domain = pd != nullptr ? pd->readable<ibv_pd>() : nullptr;
   if (domain != nullptr && domain->context != handle->verbs) {
-    visit.error("foreign-pd", {pd, &id}, "{} was given {}, which was not made on the context of {}",
-                visit.call.op, *pd, id);
+    visit.refusal("foreign-pd", {pd, &id}, "{} was given {}, which was not made on the context of {}",
+                  visit.call.op, *pd, id);
   }
 }
 
@@ -45,8 +51,8 @@ void accepting(Visit& visit) {
 void establishing(Visit& visit) {
   const auto* handle = visit.subject().readable<rdma_cm_id>();
   if (handle != nullptr && handle->qp != nullptr) {
-    visit.error("bad-cm-parameter", {&visit.subject()},
-                "rdma_establish is for an id with no QP, and {} has one", visit.subject());
+    visit.refusal("bad-cm-parameter", {&visit.subject()},
+                  "rdma_establish is for an id with no QP, and {} has one", visit.subject());
   }
 }
 
@@ -58,15 +64,16 @@ void explain_private_data(Visit& visit, int length, int connected_limit, int dat
   if (handle == nullptr || context == nullptr || context->as<Device>().iwarp) return;
   const int limit = handle->qp_type == IBV_QPT_UD ? datagram_limit : connected_limit;
   if (length > limit) {
-    visit.error("bad-cm-parameter", {&id}, "{} on {} was given {} bytes of private data; the limit is {}",
-                visit.call.op, id, length, limit);
+    visit.refusal("bad-cm-parameter", {&id}, "{} on {} was given {} bytes of private data; the limit is {}",
+                  visit.call.op, id, length, limit);
   }
 }
 
 void explain_depth(Visit& visit, const char* field, int depth, int limit) {
   if (limit >= 0 && depth != RDMA_MAX_INIT_DEPTH && depth > limit) {
-    visit.error("bad-cm-parameter", {&visit.subject()}, "{} on {} asked for {} {}; the device's limit is {}",
-                visit.call.op, visit.subject(), field, depth, limit);
+    visit.refusal("bad-cm-parameter", {&visit.subject()},
+                  "{} on {} asked for {} {}; the device's limit is {}", visit.call.op, visit.subject(), field,
+                  depth, limit);
   }
 }
 

@@ -22,13 +22,13 @@ void refused(Visit& visit) {
   const std::vector<Object*> children = visit.books.ledger.children(object);
   if (std::ranges::any_of(children, &Object::excused)) return;
   if (!children.empty()) {
-    visit.error("destroy-order", {&object, children.front()},
-                "{} on {} failed with {}: it is still used by {}", visit.call.op, object,
-                errno_name(visit.call.error), list(children));
+    visit.refusal("destroy-order", {&object, children.front()},
+                  "{} on {} failed with {}: it is still used by {}", visit.call.op, object,
+                  errno_name(visit.call.error), list(children));
   } else if (visit.call.error == EBUSY) {
     const bool attached = object.ref.kind == ObjectKind::qp && object.as<QueuePair>().groups > 0;
-    visit.error("destroy-order", {&object}, "{} on {} failed with EBUSY: it is still {}", visit.call.op,
-                object, attached ? "attached to a multicast group" : "in use");
+    visit.refusal("destroy-order", {&object}, "{} on {} failed with EBUSY: it is still {}", visit.call.op,
+                  object, attached ? "attached to a multicast group" : "in use");
   }
 }
 

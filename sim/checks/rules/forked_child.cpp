@@ -11,9 +11,9 @@ void refused_in_child(Visit& visit) {
   const Object* object = visit.open.subject.get();
   if (!visit.refused_with(EACCES) || object == nullptr || object->owner != Owner::program) return;
   if (object->process == process_id(visit.books.environment)) return;
-  visit.error("used-after-fork", {object},
-              "{} failed with EACCES: {} belongs to the process that forked this one", visit.call.op,
-              *object);
+  visit.refusal("used-after-fork", {object},
+                "{} failed with EACCES: {} belongs to the process that forked this one", visit.call.op,
+                *object);
 }
 
 }  // namespace

@@ -43,8 +43,12 @@ void check_leftovers(Books& books) {
   const int process = process_id(books.environment);
   for (Object* object : books.ledger.live()) {
     if (object->owner != Owner::program || object->excused || object->life != Life::alive) continue;
-    if (object->process == process) (object->refused ? refused : leaked).push_back(object);
+    // While its users are still there, the program may well have heeded the refusal.
+    const bool ignored =
+        object->refused && (object->children == 0 || books.options.refusals == Severity::error);
+    if (object->process == process) (ignored ? refused : leaked).push_back(object);
   }
+  for (const Object* object : refused) books.revise("destroy-order", object->destroyed.site, Severity::error);
   report(books, refused, "ignored-ebusy", Severity::error);
   report(books, leaked, "leak", books.latent());
 }

@@ -8,8 +8,10 @@ void library_objects(Table& table) {
   table.before({Op::ibv_close_device, Op::ibv_dealloc_pd}, [](Visit& visit) {
     const Object& object = visit.subject();
     if (object.owner != Owner::library) return;
-    visit.stop("library-object-destroyed", {&object}, "{} was given {}, which belongs to librdmacm",
-               visit.call.op, object);
+    // The kernel refuses to free a PD that is in use.
+    const bool refused = visit.call.op == Op::ibv_dealloc_pd && object.children > 0;
+    visit.report(refused ? visit.books.options.refusals : Severity::error, "library-object-destroyed",
+                 {&object}, "{} was given {}, which belongs to librdmacm", visit.call.op, object);
   });
 }
 

@@ -145,10 +145,10 @@ TEST_F(Lifetimes, WhatTheLibraryMadeIsNoLeak) {
 
 TEST_F(Lifetimes, TheLibrarysObjectsAreNotTheProgramsToFree) {
   resolve();
-  ibv_dealloc_pd(client.id->pd);
+  EXPECT_EQ(ibv_dealloc_pd(client.id->pd), 0) << "it would not crash yet, so it is made";
   expect("error library-object-destroyed", "pd#1");
   ibv_close_device(client.id->verbs);
-  expect("error library-object-destroyed", "context#1");
+  EXPECT_THAT(findings(), testing::Contains(HasSubstr("error library-object-destroyed: ibv_close_device")));
 }
 
 TEST_F(Lifetimes, ClosingADeviceUnderItsObjects) {

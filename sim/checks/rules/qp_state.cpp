@@ -15,8 +15,9 @@ std::string_view state_name(ibv_qp_state state) {
 bool is_legal(ibv_qp_state from, ibv_qp_state to) {
   switch (to) {
     case IBV_QPS_RESET:
-    case IBV_QPS_ERR:
       return true;
+    case IBV_QPS_ERR:
+      return from != IBV_QPS_RESET;
     case IBV_QPS_INIT:
       return from == IBV_QPS_RESET || from == IBV_QPS_INIT;
     case IBV_QPS_RTR:
@@ -64,15 +65,15 @@ void transition_refused(Visit& visit) {
   if (!visit.refused_with(EINVAL) || !qp.described || qp.managed || (mask & IBV_QP_STATE) == 0) return;
   const ibv_qp_state to = attributes->qp_state;
   if (!is_legal(qp.state, to)) {
-    return visit.error("bad-qp-transition", {&object}, "ibv_modify_qp cannot move {} from {} to {}", object,
-                       state_name(qp.state), state_name(to));
+    return visit.refusal("bad-qp-transition", {&object}, "ibv_modify_qp cannot move {} from {} to {}", object,
+                         state_name(qp.state), state_name(to));
   }
   const int type = qp.type == IBV_QPT_RC ? rc : qp.type == IBV_QPT_UC ? uc : ud;
   for (const Required& rule : required) {
     if (rule.to != to || qp.state + 1 != to || (rule.types & type) == 0 || (mask & rule.attribute) != 0)
       continue;
-    return visit.error("bad-qp-transition", {&object}, "ibv_modify_qp needs {} to move {} from {} to {}",
-                       rule.name, object, state_name(qp.state), state_name(to));
+    return visit.refusal("bad-qp-transition", {&object}, "ibv_modify_qp needs {} to move {} from {} to {}",
+                         rule.name, object, state_name(qp.state), state_name(to));
   }
 }
 
@@ -82,11 +83,11 @@ void posting_send(Visit& visit) {
   auto& qp = object.as<QueuePair>();
   if (qp.state >= IBV_QPS_RTS || qp.failed || !qp.described) return;
   if (!qp.managed) {
-    visit.error("post-before-ready", {&object}, "ibv_post_send on {}, which is in {}, not RTS", object,
-                state_name(qp.state));
+    visit.overstep("post-before-ready", {&object}, "ibv_post_send on {}, which is in {}, not RTS", object,
+                   state_name(qp.state));
   } else if (qp.type != IBV_QPT_UD && qp.id && !qp.id->dead() && !qp.id->as<CmId>().connecting) {
-    visit.error("post-before-ready", {&object, qp.id.get()}, "ibv_post_send on {} before {} is connected",
-                object, *qp.id);
+    visit.overstep("post-before-ready", {&object, qp.id.get()}, "ibv_post_send on {} before {} is connected",
+                   object, *qp.id);
   }
 }
 
@@ -94,10 +95,10 @@ void posting_receive(Visit& visit) {
   Object& object = visit.subject();
   const auto& qp = object.as<QueuePair>();
   if (const Object* srq = object.parent(Parent::srq)) {
-    visit.error("receive-bypasses-srq", {&object, srq},
-                "ibv_post_recv on {}, which takes its receives from {}", object, *srq);
+    visit.overstep("receive-bypasses-srq", {&object, srq},
+                   "ibv_post_recv on {}, which takes its receives from {}", object, *srq);
   } else if (qp.state == IBV_QPS_RESET && qp.described && !qp.managed && !qp.failed) {
-    visit.error("post-before-ready", {&object}, "ibv_post_recv on {}, which is in RESET", object);
+    visit.overstep("post-before-ready", {&object}, "ibv_post_recv on {}, which is in RESET", object);
   }
 }
 

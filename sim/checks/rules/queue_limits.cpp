@@ -12,9 +12,9 @@ namespace {
 template <typename WorkRequest>
 void check_entry_count(Visit& visit, const WorkRequest& request, const WorkQueue& queue) {
   if (static_cast<std::uint32_t>(request.num_sge) > queue.max_sge) {
-    visit.stopped = request.num_sge < 0;
-    visit.error("request-too-large", {&visit.subject()}, "{} on {} has {} scatter entries; the QP allows {}",
-                visit.call.op, visit.subject(), request.num_sge, queue.max_sge);
+    visit.overstep("request-too-large", {&visit.subject()},
+                   "{} on {} has {} scatter entries; the QP allows {}", visit.call.op, visit.subject(),
+                   request.num_sge, queue.max_sge);
   }
 }
 
@@ -22,21 +22,22 @@ void check_inline(Visit& visit, const ibv_send_wr& request, const QueuePair& qp)
   std::uint64_t bytes = 0;
   for (int index = 0; index < request.num_sge; ++index) bytes += request.sg_list[index].length;
   if (bytes > qp.max_inline) {
-    visit.error("request-too-large", {&visit.subject()},
-                "ibv_post_send on {} has {} bytes inline; the QP allows {}", visit.subject(), bytes,
-                qp.max_inline);
+    visit.overstep("request-too-large", {&visit.subject()},
+                   "ibv_post_send on {} has {} bytes inline; the QP allows {}", visit.subject(), bytes,
+                   qp.max_inline);
   }
 }
 
 [[gnu::cold]] void report_overrun(Visit& visit, WorkQueue& queue, std::uint32_t added, const char* what) {
   const Object& qp = visit.subject();
   if (queue.size() >= queue.capacity && queue.size() > 0 && completions_due(queue) == 0) {
-    visit.error("sends-never-signalled", {&qp},
-                "ibv_post_send on {}, whose {} slots all hold unsignalled sends: no completion can free one",
-                qp, queue.capacity);
+    visit.overstep(
+        "sends-never-signalled", {&qp},
+        "ibv_post_send on {}, whose {} slots all hold unsignalled sends: no completion can free one", qp,
+        queue.capacity);
   } else {
-    visit.error("queue-overrun", {&qp}, "{} adds {} to {} outstanding {} on {}, which has room for {}",
-                visit.call.op, added, queue.size(), what, qp, queue.capacity);
+    visit.overstep("queue-overrun", {&qp}, "{} adds {} to {} outstanding {} on {}, which has room for {}",
+                   visit.call.op, added, queue.size(), what, qp, queue.capacity);
   }
   queue.lose_track();  // Or a queue that the device keeps emptying would grow here without end.
 }
@@ -75,8 +76,21 @@ void check_receive_limits(Visit& visit) {
 // Where the requests were not counted, the provider's word will do.
 void provider_full(Visit& visit) {
   if (!visit.refused_with(ENOMEM) && !visit.refused_with(ENOSPC)) return;
-  visit.report(visit.books.latent(), "queue-overrun", {&visit.subject()}, "{} found {} full", visit.call.op,
-               visit.subject());
+  visit.refusal("queue-overrun", {&visit.subject()}, "{} found {} full", visit.call.op, visit.subject());
+}
+
+// A device may give more than ibv_create_qp said: siw rounds each queue up, and admits it only here.
+void queried(Visit& visit) {
+  const auto& [handle, attributes, mask, initial] = visit.call.args<Op::ibv_query_qp>();
+  auto& qp = visit.subject().as<QueuePair>();
+  if (visit.call.error != 0 || (mask & IBV_QP_CAP) == 0 || !qp.described) return;
+  for (const ibv_qp_cap& cap : {attributes->cap, initial->cap}) {
+    qp.sends.capacity = std::max(qp.sends.capacity, cap.max_send_wr);
+    qp.sends.max_sge = std::max(qp.sends.max_sge, cap.max_send_sge);
+    qp.receives.capacity = std::max(qp.receives.capacity, cap.max_recv_wr);
+    qp.receives.max_sge = std::max(qp.receives.max_sge, cap.max_recv_sge);
+    qp.max_inline = std::max(qp.max_inline, cap.max_inline_data);
+  }
 }
 
 }  // namespace
@@ -84,6 +98,10 @@ void provider_full(Visit& visit) {
 void queue_limits(Table& table) {
   table.before({Op::ibv_post_send}, check_send_limits);
   table.before({Op::ibv_post_recv}, check_receive_limits);
+  table.after({Op::ibv_post_send, Op::ibv_post_recv}, [](Visit& visit) {
+    if (visit.call.error != 0) visit.retract_oversteps();
+  });
+  table.after({Op::ibv_query_qp}, queried);
   table.after({Op::ibv_post_srq_recv, Op::ibv_wr_complete}, provider_full);
 }
 

@@ -1,6 +1,7 @@
 // Whatever a work request points at exists: its buffers lie in a live MR of the queue's PD, with the rights
 // that it needs, and its address handle or window is alive.
 
+#include "sim/checks/rebirth.hpp"
 #include "sim/checks/requests.hpp"
 #include "sim/checks/table.hpp"
 
@@ -13,7 +14,11 @@ namespace {
   if (pd.owner == Owner::unknown || (queue.ref.kind == ObjectKind::qp && queue.as<QueuePair>().failed))
     return;
   const Object* mr = visit.books.ledger.any_region(pd, lkey);
-  if (mr == nullptr) {
+  // A PD that was made unseen may be another name for the queue's: a parent domain, or an imported one.
+  if (mr != nullptr && !mr->dead() && mr->parent(Parent::pd) != nullptr &&
+      mr->parent(Parent::pd)->owner == Owner::unknown)
+    return;
+  if (mr == nullptr || (mr->dead() && visit.books.made_unseen.contains(ObjectKind::mr))) {
     // In somebody's program, the MR may come from a function that is not intercepted.
     visit.report(visit.books.latent(), "bad-sge", {&queue, &pd}, "{} on {} has an lkey that no MR of {} has",
                  visit.call.op, queue, pd);
@@ -54,7 +59,7 @@ void check_alive(Visit& visit, ObjectKind kind, const void* handle) {
   if (handle == nullptr) {
     visit.stop("null-handle", {&visit.subject()}, "ibv_post_send on {} was given a null {}", visit.subject(),
                name(kind));
-  } else if (object != nullptr && object->dead()) {
+  } else if (object != nullptr && object->dead() && !is_reborn(visit.books, *object)) {
     visit.stop_use_of_destroyed(*object);
   }
 }

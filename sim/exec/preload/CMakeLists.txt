@@ -4,7 +4,7 @@ set(versions "")
 foreach(library IN LISTS rdma_LINK_LIBRARIES)
   execute_process(COMMAND ${CMAKE_NM} --dynamic --defined-only ${library} OUTPUT_VARIABLE symbols
                   COMMAND_ERROR_IS_FATAL ANY)
-  string(REGEX MATCHALL " (ibv|rdma)_[a-z0-9_]+@@[A-Z]+_[0-9.]+" symbols "${symbols}")
+  string(REGEX MATCHALL " (_?ibv|rdma)_[a-z0-9_]+@@[A-Z_]+_[0-9.]+" symbols "${symbols}")
   foreach(symbol IN LISTS symbols)
     string(REGEX MATCH " (.*)@@(.*)" _ "${symbol}")
     list(APPEND versions ${CMAKE_MATCH_2})
@@ -27,7 +27,7 @@ set_target_properties(verbstorm-preload PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PR
 # A lookup through its handle has to reach the rest of rdma-core, though it calls none of that itself.
 target_link_libraries(verbstorm-preload PRIVATE verbstorm_interpose verbstorm_exec_shared
                       -Wl,--push-state,--no-as-needed ${rdma_LINK_LIBRARIES} -Wl,--pop-state)
-target_link_options(verbstorm-preload PRIVATE LINKER:--undefined=ibv_open_device,--as-needed
+target_link_options(verbstorm-preload PRIVATE LINKER:--undefined=ibv_open_device,--undefined=poll,--undefined=epoll_ctl,--as-needed
                     LINKER:--wrap=__cxa_atexit LINKER:--version-script=${CMAKE_CURRENT_BINARY_DIR}/versions.map)
 verbstorm_compile_apart(signals.cpp)
 set_source_files_properties(dlopen.cpp PROPERTIES SKIP_PRECOMPILE_HEADERS ON COMPILE_OPTIONS "-O2;-fno-sanitize=all")

@@ -78,7 +78,7 @@ Session::Session(const std::filesystem::path& folder, Board& board, bool forked)
       file_(open_journal(journal_file(folder, index_)), slot_.journal_error),
       environment_(1, std::chrono::steady_clock::time_point(board_.start)),
       pipeline_(environment_, recorder_, interpose::real_provider(),
-                {.checks = {.leaks = Severity::warning},
+                {.checks = {.leaks = Severity::warning, .refusals = Severity::warning},
                  .visits_per_point = board_.visits_per_point,
                  .data_lines = data_lines_in_a_row,
                  .armed_at_start = true}),

@@ -1,4 +1,4 @@
-# Programs that know nothing of the bench. Each works, until a fault leads it into a mistake made on purpose.
+# Programs that know nothing of the bench. Most work until a fault leads them into a mistake made on purpose.
 function(planted_program name source)
   add_executable(planted-${name} ${source})
   set_target_properties(planted-${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests/planted
@@ -18,5 +18,6 @@ planted_program(careless careless.c PkgConfig::rdma)
 planted_program(careless-asan careless.c PkgConfig::rdma -fsanitize=address)
 target_compile_options(planted-careless-asan PRIVATE -fsanitize=address)
 planted_program(ending ending.c PkgConfig::rdma Threads::Threads)
+planted_program(exacting exacting.c PkgConfig::rdma Threads::Threads)
 planted_program(keep-alive keep_alive.c PkgConfig::rdma)
 planted_program(static static.c -static)
