@@ -23,7 +23,7 @@ else()
   foreach(case every_strategy_searches_a_file a_seed_decides_the_trace a_finding_is_shrunk_and_replays
           a_replay_says_where_it_diverged a_replay_stops_in_gdb findings_are_grouped_by_cause
           an_interrupt_loses_nothing a_killed_campaign_is_no_pass merge_takes_large_files
-          a_piped_scenario_outlasts_its_pipe a_long_run_is_no_hang
+          a_piped_scenario_outlasts_its_pipe a_long_run_is_no_hang two_lines_are_two_findings
           merge_joins_findings_from_moved_folders stored_results_still_open bad_usage_is_refused)
     campaign_test(${case})
   endforeach()

@@ -78,6 +78,16 @@ TEST_F(ByHand, AnAddressThatComesBackIsANewObject) {
   EXPECT_THAT(kinds(), ElementsAre());
 }
 
+TEST_F(ByHand, WhatTheKernelWillNotDestroyStaysUsable) {
+  ibv_mw window{.context = &context, .pd = &pd};
+  program<Op::ibv_alloc_pd>(&context).returns(&pd);
+  program<Op::ibv_alloc_mw>(&pd, IBV_MW_TYPE_2).returns(&window);
+  auto in_vain = program<Op::ibv_dealloc_pd>(&pd);
+  std::thread([&] { EXPECT_TRUE(program<Op::ibv_alloc_mw>(&pd, IBV_MW_TYPE_2).allowed); }).join();
+  in_vain.returns(EBUSY, EBUSY);
+  EXPECT_THAT(kinds(), ElementsAre("destroy-order"));
+}
+
 TEST_F(ByHand, AFindingHasTheStacksOfTheUseTheDestroyAndTheMaking) {
   program<Op::ibv_alloc_pd>(&context).returns(&pd);
   program<Op::ibv_dealloc_pd>(&pd).returns(0);

@@ -133,8 +133,12 @@ void qp_modified(Visit& visit) {
 void being_destroyed(Visit& visit) {
   Object& object = visit.subject();
   if (object.life != Life::alive) return;
-  object.life = Life::being_destroyed;
   object.destroyed = visit.moment();
+  // The kernel refuses to destroy these while they are in use, so their users may go on meanwhile.
+  constexpr std::array counted{ObjectKind::pd, ObjectKind::cq, ObjectKind::comp_channel, ObjectKind::srq,
+                               ObjectKind::mr};
+  if (object.children == 0 || std::ranges::count(counted, object.ref.kind) == 0)
+    object.life = Life::being_destroyed;
 }
 
 void destroyed(Visit& visit) {

@@ -9,7 +9,7 @@ set_source_files_properties(exec_test.cpp PROPERTIES COMPILE_DEFINITIONS VERBSTO
 if(BUILD_TESTING AND NOT VERBSTORM_SANITIZER)
   add_subdirectory(programs)
   foreach(case dlopen epoll sync_id extended_api crash asan fork refusals scripts hang left_waiting
-               handled_refusals possible_faults library_objects symbolic_rdmacm piped_lists as_alone deaths lost_journal endless_retries
+               handled_refusals possible_faults library_objects symbolic_rdmacm piped_lists as_alone deaths lost_journal endless_retries slow_disconnect
                suppressions sweep rping_race)
     verbstorm_guest_test(NAME exec.${case} LABELS rxe exec TIMEOUT 1500
                          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/exec_test.sh ${PROJECT_BINARY_DIR} ${case})

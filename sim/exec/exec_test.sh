@@ -161,6 +161,8 @@ test_library_objects() {
     exits 0 -- exacting $mode "$rxe"
     finds_nothing
   done
+  exits 0 --fault at=ibv_reg_mr,fail=ENOMEM -- exacting rsocket "$rxe"
+  says 'rconnect.*Cannot allocate memory'
   exits 0 --fault at=ADDR_RESOLVED,become=ADDR_ERROR -- exacting sync "$rxe"
   says 'rdma_resolve_addr.*timed out'
   finds_nothing
@@ -224,6 +226,15 @@ test_endless_retries() {
   exits 0 -- keep-alive "$rxe" 6
   exits 1 --timeout 3s -- keep-alive "$rxe" 7
   says 'retry_count = 7, with which rxe retries for ever'
+}
+
+test_slow_disconnect() {
+  exits 0 --timeout 4s --fault 'at=ibv_reg_mr,process=slow-goodbye client,fail=ENOMEM' -- sh -c "
+    slow-goodbye server $rxe &
+    until rdma resource show cm_id | grep -q LISTEN; do sleep 0.1; done
+    slow-goodbye client $rxe"
+  says disconnected
+  warns left-waiting
 }
 
 test_left_waiting() {

@@ -85,7 +85,7 @@ Finding explain_hang(const Hung& process, const JournalContents& journal) {
     finding.message = fmt::format("{} gets no further: {}", process.slot->name(), finding.details.front());
     finding.details.erase(finding.details.begin());
   }
-  if (!process.stuck && retries_for_ever(journal)) {
+  if (!process.stuck && process.slot->send_pending && retries_for_ever(journal)) {
     finding.details.insert(
         finding.details.begin(),
         "It sends with retry_count = 7, with which rxe retries for ever: a send to a peer that "

@@ -1,8 +1,10 @@
 #include "sim/exec/supervise.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 
 #include "sim/host/system.hpp"
 
@@ -17,6 +19,8 @@ constexpr Duration between_searches = 500ms;
 // For a process that is exiting or has crashed, on a machine that may be overloaded.
 constexpr Duration time_to_report = 30s;
 constexpr Duration patience_for_an_ack = 5s;
+// Linux ends a disconnect that the peer does not answer after 77 s.
+constexpr Duration longest_disconnect = 90s;
 
 class Supervisor {
  public:
@@ -72,9 +76,32 @@ class Supervisor {
     if (quiet > std::min(patience_.peer_gone, patience_.quiet) && harmed_have_ended() && !awaits_ack(quiet)) {
       return How::peer_gone;
     }
+    if (quiet > patience_.quiet && quiet < longest_disconnect && waits_only_for_the_kernel()) {
+      if (any_running([](const Slot& slot) { return slot.harmed.load(); })) dismiss_peers();
+      return std::nullopt;
+    }
     if (quiet > patience_.quiet && !harmed_have_ended()) return How::hung;
     if (now > patience_.total) return How::endless;
     return std::nullopt;
+  }
+
+  // A wait for the end of a disconnect is no hang, unless it is for a process that a fault has stopped.
+  [[nodiscard]] bool waits_only_for_the_kernel() const {
+    return any_running([](const Slot& slot) { return slot.awaits_disconnect(); }) &&
+           !any_running([](const Slot& slot) { return slot.harmed && !slot.awaits_disconnect(); });
+  }
+
+  // Their kernel then answers for them, which saves waiting for the timeout.
+  void dismiss_peers() {
+    for (const Slot& slot : folder_.slots()) {
+      if (slot.harmed || !is_running(slot.pid) || std::ranges::count(ending_.dismissed, slot.name()) != 0)
+        continue;
+      ending_.dismissed.push_back(slot.name());
+      record_signal(folder_.path().c_str(), {::getpid(), slot.pid, SIGKILL});
+      ::kill(slot.pid, SIGKILL);
+      last_progress_ = board_.now();
+      patience_.total = std::max(patience_.total, last_progress_ + 2 * patience_.quiet);
+    }
   }
 
   // It has waited for an ack for so long that none is coming.

@@ -19,6 +19,7 @@ struct Ending {
   };
   How how = How::finished;
   std::vector<std::string> remaining;  // The processes that were ended, or the one that escaped.
+  std::vector<std::string> dismissed;  // Those that were ended earlier, for leaving a disconnect unanswered.
   std::optional<int> wait_status;      // The program's, if it ended by itself.
   Duration longest_quiet{};
   std::vector<Hung> hung;  // After `hung` or `endless`: each process that was still there.

@@ -288,6 +288,13 @@ Outcome run_trial(const Trial& trial, Suppressions& suppressions) {
     finding.details.insert(finding.details.end(), outcome.last_output.begin(), outcome.last_output.end());
   }
   suppressions.apply(result.findings);
+  if (!ending.dismissed.empty()) {
+    const std::string peers = fmt::format("{}", fmt::join(ending.dismissed, ", "));
+    add_finding(outcome,
+                {"left-waiting", peers + " did not answer the disconnect of the process with the fault",
+                 Severity::warning},
+                suppressions);
+  }
   if (last) add_finding(outcome, std::move(*last), suppressions);
   judge(result);
   return outcome;

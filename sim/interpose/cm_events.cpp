@@ -86,6 +86,7 @@ void CmEvents::follow(const rdma_cm_event& event) {
     const bool ends = event.event == RDMA_CM_EVENT_DISCONNECTED;
     if (event.event == RDMA_CM_EVENT_ESTABLISHED) state->connected = event.id->qp_type != IBV_QPT_UD;
     if (ends || event.event == RDMA_CM_EVENT_DEVICE_REMOVAL) state->connected = false;
+    if (!state->connected) connections_.set_disconnecting(event.id, false);
     state->ended |= ends;
   }
 }

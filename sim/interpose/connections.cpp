@@ -55,6 +55,7 @@ QpState* Connections::find(const ibv_qp* qp) {
 
 void Connections::remove(const rdma_cm_id* id) {
   if (ids_.erase(id) == 0) return;
+  set_disconnecting(id, false);
   if (QpState* orphan = find(id->qp); orphan != nullptr && orphan->id == id) orphan->id = nullptr;
 }
 
@@ -68,6 +69,12 @@ void Connections::restore(QpState state) {
   if (find(state.id) == nullptr) state.id = nullptr;
   const ibv_qp* qp = state.qp;
   qps_[qp] = std::move(state);
+}
+
+void Connections::set_disconnecting(const rdma_cm_id* id, bool disconnecting) {
+  if (bench_.watcher == nullptr) return;
+  if (disconnecting ? disconnecting_.insert(id).second : disconnecting_.erase(id) != 0)
+    bench_.watcher->disconnects_pending(disconnecting_.size());
 }
 
 std::vector<rdma_cm_id*> Connections::ids_on(const ibv_context* context) {

@@ -3,6 +3,7 @@
 #include <optional>
 #include <span>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "sim/interpose/bench.hpp"
@@ -58,6 +59,9 @@ class Connections {
   std::optional<QpState> remove(const ibv_qp* qp);
   void restore(QpState state);  // The destroy failed.
 
+  // Whether the program has disconnected the id, and the provider owes it the event.
+  void set_disconnecting(const rdma_cm_id* id, bool disconnecting);
+
   // In order of creation.
   std::vector<rdma_cm_id*> ids_on(const ibv_context* context);
   std::vector<ibv_qp*> qps_on(const ibv_context* context);
@@ -98,6 +102,7 @@ class Connections {
   Bench& bench_;
   std::unordered_map<const rdma_cm_id*, IdState> ids_;
   std::unordered_map<const ibv_qp*, QpState> qps_;
+  std::unordered_set<const rdma_cm_id*> disconnecting_;
   std::uint64_t last_serial_ = 0;
   int interventions_ = 0;
   int destroys_ = 0;

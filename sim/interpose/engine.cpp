@@ -99,7 +99,7 @@ void Engine::run(Invocation& call) {
   Environment& environment = bench_.environment;
   const std::lock_guard guard(environment);
   const Victim victim{Point::call(call.op), checker_.subject(call), &call};
-  if (call.nested) return check_and_perform(call, victim.subject, nullptr);
+  if (call.nested && !call.for_rsocket) return check_and_perform(call, victim.subject, nullptr);
 
   const Label label = victim.subject.label;
   if (bench_.watcher != nullptr) bench_.watcher->calling(call.op, label);
@@ -156,9 +156,14 @@ void Engine::check_and_perform(Invocation& call, checks::Subject subject, faults
   if (!safe) return call.answer(call, EINVAL);
   if (bench_.watcher != nullptr) bench_.watcher->checked(call);
 
+  // An rsocket's id has to be synchronous in librdmacm's own way, so its events are not the pipeline's to
+  // change.
+  const bool left_to_the_library = call.for_rsocket && is_cm(call.op);
   try {
     if (failure != nullptr) {
       fail(call, std::get<faults::Fail>(failure->fault.action));
+    } else if (left_to_the_library) {
+      bench_.forward(call);
     } else {
       perform(call, subject.object);
     }
@@ -167,7 +172,7 @@ void Engine::check_and_perform(Invocation& call, checks::Subject subject, faults
     throw;
   }
   call.returned = call.storage;
-  if (call.error == 0) adopt_made(call);
+  if (call.error == 0 && !left_to_the_library) adopt_made(call);
   tracer_.checking(entry, [&] { checker_.after(call); });
   tracer_.leave(entry);
   if (bench_.watcher != nullptr) bench_.watcher->checked(call);

@@ -12,6 +12,9 @@ struct Invocation : Call {
   void (*answer)(Invocation&, int error) = nullptr;
   void (*target)() = nullptr;  // The provider's function.
   void* storage = nullptr;     // What `returned` will point at.
+  // librdmacm made it for an rsocket. It is nested, but stands for a call of the program's, so faults can
+  // strike it.
+  bool for_rsocket = false;
   // The first argument, if it is one of these.
   rdma_cm_id* id = nullptr;
   ibv_qp* qp = nullptr;

@@ -30,7 +30,8 @@ bool intercept(Invocation& call) {
     }
     // The verbs objects that librdmacm makes are checked. Its calls to itself are passed over, since whether
     // they come here at all depends on how it was linked. What libibverbs does inside is its own affair.
-    call.nested = depth == Depth::inside_librdmacm && !is_cm(call.op);
+    call.for_rsocket = depth == Depth::inside_librdmacm && thread_depth == Depth::program;
+    call.nested = depth == Depth::inside_librdmacm && (!is_cm(call.op) || call.for_rsocket);
     if (depth != Depth::program && !call.nested) return false;
   }
   engine->run(call);

@@ -44,6 +44,8 @@ class Watcher {
   virtual void checked(const Call& /*call*/) {}
   // Each one that Pipeline::reached() will list.
   virtual void visited(const faults::Visit& /*visit*/) {}
+  // How many of its disconnects the provider has yet to follow with DISCONNECTED.
+  virtual void disconnects_pending(std::size_t /*count*/) {}
   virtual void uses_device(const ibv_device& /*device*/) {}
   virtual void fired(const faults::Fault& /*fault*/, Label /*label*/) {}
 };

@@ -85,6 +85,9 @@ void Engine::perform_on_id(Invocation& call) {
     state->unaccepted = false;
   const bool waits = !call.nested && synchronous_.holds(call.id);
   if (!cm_events_.pretend(call)) bench_.forward(call);
+  if (const IdState* state =
+          call.op == Op::rdma_disconnect && call.error == 0 ? connections_.find(call.id) : nullptr)
+    connections_.set_disconnecting(call.id, state->connected);
   if (!waits || call.error != 0) return;
   if (call.op == Op::rdma_disconnect && cm_events_.never_connected(call.id)) return call.answer(call, EINVAL);
   synchronous_.complete(call);

@@ -161,6 +161,7 @@ void Session::checked(const Call& call) {
 
 void Session::note_retries(const Call& call) {
   constexpr std::uint8_t highest_count = 7;
+  if (is_send(call.op) && call.returned == nullptr) slot_.send_pending.store(true, std::memory_order_relaxed);
   if (is_send(call.op) && !retries_on_.empty()) add_fact(retries_fact, std::exchange(retries_on_, {}));
   if (call.op != Op::ibv_modify_qp || call.returned == nullptr || call.error != 0) return;
   const auto& [qp, attributes, mask] = call.args<Op::ibv_modify_qp>();
@@ -220,7 +221,13 @@ void Session::returned(Op op, Label /*label*/, int error) {
   }
 }
 
-void Session::delivered(faults::Point /*point*/, Label /*label*/, bool /*ok*/) {
+void Session::disconnects_pending(std::size_t count) {
+  slot_.disconnecting = count > 0;
+}
+
+void Session::delivered(faults::Point point, Label /*label*/, bool /*ok*/) {
+  if (point == faults::Point::completion(faults::Point::Queue::send))
+    slot_.send_pending.store(false, std::memory_order_relaxed);
   note_progress();
 }
 

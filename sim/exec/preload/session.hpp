@@ -44,6 +44,7 @@ class Session final : private Journal, private interpose::Watcher {
   void delivered(faults::Point point, Label label, bool ok) override;
   void checked(const Call& call) override;
   void visited(const faults::Visit& visit) override;
+  void disconnects_pending(std::size_t count) override;
   void uses_device(const ibv_device& device) override;
   void fired(const faults::Fault& fault, Label label) override;
   void note_progress();

@@ -116,8 +116,7 @@ static void use_rsockets(void) {
   pthread_t receiver;
   pthread_create(&receiver, NULL, receive_a_byte, &listening);
   const int sending = rsocket(AF_INET, SOCK_STREAM, 0);
-  PROMISED(rconnect(sending, (struct sockaddr*)&target, sizeof target) == 0 &&
-           rsend(sending, "!", 1, 0) == 1);
+  REQUIRE(rconnect(sending, (struct sockaddr*)&target, sizeof target) == 0 && rsend(sending, "!", 1, 0) == 1);
   rclose(sending);
   pthread_join(receiver, NULL);
   rclose(listening);

@@ -48,6 +48,12 @@ std::string Slot::name() const {
   return fmt::format("{}[{}]", program.data(), number);
 }
 
+bool Slot::awaits_disconnect() const {
+  return disconnecting && std::ranges::any_of(waiting, [](const WaitingCall& call) {
+           return call.task != 0 && (call.op == Op::rdma_get_cm_event || call.op == Op::rdma_disconnect);
+         });
+}
+
 Time Slot::destroying_since() const {
   Time since = never;
   for (const WaitingCall& call : waiting) {

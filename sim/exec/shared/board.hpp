@@ -34,9 +34,11 @@ struct Slot {
   std::array<char, 64> program;
   std::uint32_t number;  // Among the processes of that program, from 1.
   std::atomic<std::uint64_t> progress;
-  std::atomic<bool> delaying;  // A fault is holding something back.
-  std::atomic<bool> harmed;    // A fault did more to it than delay it.
-  std::atomic<bool> stalled;   // Its last `stalls_fact` is not empty.
+  std::atomic<bool> delaying;       // A fault is holding something back.
+  std::atomic<bool> harmed;         // A fault did more to it than delay it.
+  std::atomic<bool> stalled;        // Its last `stalls_fact` is not empty.
+  std::atomic<bool> disconnecting;  // It has sent a disconnect that the kernel has yet to end.
+  std::atomic<bool> send_pending;   // No send has completed since it last posted one.
   std::atomic<int> journal_error;
   std::atomic<bool> exiting;
   std::atomic<int> exit_status;
@@ -49,6 +51,7 @@ struct Slot {
   RawStack crash_stack;
 
   [[nodiscard]] std::string name() const;  // "rping[2]"
+  [[nodiscard]] bool awaits_disconnect() const;
   // When its oldest call began that waits for acks; `never` if it is in none.
   [[nodiscard]] Time destroying_since() const;
 };
