@@ -203,7 +203,9 @@ test_deaths() {
   says 'ending\[1\] was killed by SIGALRM'
   exits 1 -- bash -c '(ending sigkill &) | cat'
   says 'ending\[1\] was killed by SIGKILL'
-  for stop in 'kill $!' 'kill -9 $!' 'env kill -HUP $!'; do
+  exits 1 -- ending system 'exec ending sigkill'
+  says 'ending\[2\] was killed by SIGKILL'
+  for stop in 'kill $!' 'kill -9 $!' 'env kill -HUP $!' 'killall ending'; do
     exits 0 -- sh -c "rm -f ready; ending wait & until [ -e ready ]; do sleep 0.1; done; $stop; wait; true"
   done
 }
@@ -230,9 +232,8 @@ test_endless_retries() {
 
 test_slow_disconnect() {
   exits 0 --timeout 4s --fault 'at=ibv_reg_mr,process=slow-goodbye client,fail=ENOMEM' -- sh -c "
-    slow-goodbye server $rxe &
-    until rdma resource show cm_id | grep -q LISTEN; do sleep 0.1; done
-    slow-goodbye client $rxe"
+    (until rdma resource show cm_id | grep -q LISTEN; do sleep 0.1; done; slow-goodbye client $rxe) &
+    exec slow-goodbye server $rxe"
   says disconnected
   warns left-waiting
 }

@@ -60,9 +60,12 @@ std::vector<SignalRecord> read_signals(const RunFolder& folder) {
 }
 
 // The signal that the process died of, unless the test itself sent it that; or 0.
-int unsent_death(const std::vector<SignalRecord>& records, pid_t process) {
-  const auto death = std::ranges::find_if(
-      records, [&](const SignalRecord& record) { return record.sender == 0 && record.target == process; });
+int unsent_death(const std::vector<SignalRecord>& records, const Slot& slot) {
+  const pid_t process = slot.pid;
+  const auto death = std::ranges::find_if(records, [&](const SignalRecord& record) {
+    return record.sender == 0 &&
+           (record.target == process || (record.target == -slot.parent && !slot.exiting));
+  });
   if (death == records.end()) return 0;
   const auto sent_it = [&](const SignalRecord& record) {
     return record.sender != 0 && record.signal == death->signal &&
@@ -140,7 +143,7 @@ class Collector {
           {"crashed at", symbolise_from_maps(maps_file(folder_.path(), index), slot.crash_stack)}};
       return crash;
     }
-    const int signal = unsent_death(signals_, slot.pid);
+    const int signal = unsent_death(signals_, slot);
     if (signal == 0 || has_kind(journal.findings, "memory-error")) return std::nullopt;
     crash.message = fmt::format("{} was killed by {}, which no other process of the test sent it",
                                 slot.name(), signal_name(signal));
@@ -207,7 +210,7 @@ std::optional<Finding> judge_ending(const Trial& trial, const RunFolder& folder,
                                        format_duration(ending.how == How::hung ? trial.patience.quiet
                                                                                : trial.patience.total))};
   }
-  if (!ending.wait_status || has_kind(result.findings, "crash") ||
+  if (!ending.wait_status || !ending.dismissed.empty() || has_kind(result.findings, "crash") ||
       has_kind(result.findings, "memory-error")) {
     return std::nullopt;
   }

@@ -40,9 +40,18 @@ int CmEvents::take_ahead(rdma_event_channel* channel) {
     if (bench_.provider.rdma_get_cm_event(channel, &event) != 0) error = errno;
   });
   if (error != 0) return error;
-  follow(*event);
-  if (!take(*event)) queue_original(*event, {});
-  bench_.in_provider(Depth::inside_librdmacm, [&] { bench_.provider.rdma_ack_cm_event(event); });
+  // A copy would outlive an id that is being destroyed, whose events the kernel was about to drop anyway.
+  const bool too_late =
+      connections_.find(owner_of(*event)) == nullptr && std::ranges::count(dying_, owner_of(*event)) != 0;
+  rdma_cm_id* unwanted = too_late && event->event == RDMA_CM_EVENT_CONNECT_REQUEST ? event->id : nullptr;
+  if (!too_late) {
+    follow(*event);
+    if (!take(*event)) queue_original(*event, {});
+  }
+  bench_.in_provider(Depth::inside_librdmacm, [&] {
+    if (unwanted != nullptr) bench_.provider.rdma_destroy_id(unwanted);
+    bench_.provider.rdma_ack_cm_event(event);
+  });
   return 0;
 }
 
@@ -170,6 +179,13 @@ void CmEvents::migrate(Invocation& call) {
     bench_.in_provider(Depth::inside_librdmacm,
                        [&] { bench_.provider.rdma_migrate_id(request, call.id->channel); });
   queue_.await_acks(call.id);
+}
+
+void CmEvents::destroy(Invocation& call) {
+  dying_.push_back(call.id);
+  retire(call.id);
+  bench_.forward(call);
+  std::erase(dying_, call.id);
 }
 
 void CmEvents::retire(rdma_cm_id* id) {

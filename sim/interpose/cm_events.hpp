@@ -43,8 +43,8 @@ class CmEvents {
   // A fault made its connect fail, so no event will follow a disconnect.
   bool never_connected(const rdma_cm_id* id);
 
-  // Before each is destroyed.
-  void retire(rdma_cm_id* id);
+  void destroy(Invocation& call);
+  // Before it is destroyed.
   void retire(const rdma_event_channel* channel) { queue_.purge(channel); }
 
  private:
@@ -58,6 +58,7 @@ class CmEvents {
 
   // True if the event is not to be handed over as it is: it is gone, or a copy is queued.
   bool take(const rdma_cm_event& event);
+  void retire(rdma_cm_id* id);
   int take_ahead(rdma_event_channel* channel);
   void follow(const rdma_cm_event& event);
   void handing_over(const rdma_cm_event& event);
@@ -81,6 +82,7 @@ class CmEvents {
   CmQueue queue_;
   std::vector<Orphan> orphans_;            // The ids of requests that the program will never see.
   std::vector<const rdma_cm_id*> buried_;  // Those of them that are being destroyed.
+  std::vector<const rdma_cm_id*> dying_;   // The program's own that are.
   bool pretending_ = false;
   bool may_take_ = false;
 };

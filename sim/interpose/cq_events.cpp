@@ -17,10 +17,10 @@ void CqEvents::made(const ibv_cq* cq) {
   if (cq->channel != nullptr && readiness_.expects_added_events()) armings_[cq] = {};
 }
 
-void CqEvents::arming(const ibv_cq* cq, bool solicited_only) {
+void CqEvents::arming(const ibv_cq* cq) {
   const auto found = armings_.find(cq);
   if (found == armings_.end()) return;
-  found->second.wanted |= !solicited_only;
+  found->second.wanted = true;
   found->second.paid = false;
 }
 
@@ -60,7 +60,7 @@ int CqEvents::take_from_provider(ibv_comp_channel* channel) {
 
 bool CqEvents::has_event(ibv_comp_channel* channel) {
   const auto has_own = [&] { return first_for(channel) != queued_.end(); };
-  if (!only_held_) return readiness_.provider_has(channel->fd);
+  if (!only_held_) return has_own() || readiness_.provider_has(channel->fd);
   return readiness_.look_ahead(channel->fd, has_own, [&] { return take_from_provider(channel); });
 }
 

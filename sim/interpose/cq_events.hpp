@@ -21,7 +21,8 @@ class CqEvents {
   void screen_with(std::function<bool(ibv_cq*)> only_held) { only_held_ = std::move(only_held); }
 
   void made(const ibv_cq* cq);
-  void arming(const ibv_cq* cq, bool solicited_only);
+  // A completion does not say whether it was solicited, so one that was held counts as if it were.
+  void arming(const ibv_cq* cq);
   // A completion that was held can be polled now.
   void released(ibv_cq* cq);
   // What was held has gone with its QP.
@@ -35,7 +36,7 @@ class CqEvents {
 
  private:
   struct Arming {
-    bool wanted = false;  // The program has armed the CQ for any completion, and had no event since.
+    bool wanted = false;  // The program has armed the CQ, and had no event since.
     bool owed = false;    // The provider's event came too early, and was kept back.
     bool paid = false;    // The pipeline's event came first, so the provider's would be one too many.
   };

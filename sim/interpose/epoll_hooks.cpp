@@ -17,6 +17,7 @@ namespace verbstorm::interpose {
 namespace {
 
 constexpr std::uint32_t epoll_input = EPOLLIN | EPOLLRDNORM;
+constexpr std::uint32_t spent = EPOLLONESHOT;  // And no events, as the kernel leaves it.
 
 int plain_epoll_ctl(int epoll, int operation, int descriptor, epoll_event* event) {
   static const auto next = next_definition<decltype(::epoll_ctl)>("epoll_ctl");
@@ -46,6 +47,18 @@ class Interests {
     }
   }
 
+  // False if another waiter has had the descriptor's one shot. Otherwise spends it, or if the waiter is not
+  // to be `told`, arms the descriptor and its companion again.
+  bool settle_shot(int epoll, int descriptor, bool told) {
+    const std::lock_guard guard(mutex_);
+    const auto found = events_.find({epoll, descriptor});
+    if (found == events_.end() || found->second.events == spent) return false;
+    if (told) found->second.events = spent;
+    plain_epoll_ctl(epoll, EPOLL_CTL_MOD, descriptor, &found->second);
+    control_companion(epoll, EPOLL_CTL_MOD, descriptor, found->second);
+    return true;
+  }
+
   std::vector<Interest> among(int epoll, std::span<const epoll_event> reported) {
     const std::lock_guard guard(mutex_);
     std::vector<Interest> found;
@@ -70,11 +83,15 @@ Interests& interests() {
 
 // Leaves one report for the descriptor if it has an event, and otherwise none. Other descriptors may have
 // the same data, so no more are taken out than it and its companion account for. Returns the new count.
-int settle_reports(int epoll, Interest interest, epoll_event* reported, int count) {
+int settle_reports(int epoll, const Interest& interest, epoll_event* reported, int count) {
   pollfd pair[] = {{interest.descriptor, POLLIN, 0}, {companion_of(interest.descriptor), POLLIN, 0}};
   int unsettled = plain_poll(pair, 2, 0);
-  if (unsettled <= 0 || (interest.event.events & epoll_input) == 0) return count;
-  const bool readable = confirm_readable(interest.descriptor);
+  const bool one_shot = (interest.event.events & EPOLLONESHOT) != 0;  // The two have one shot between them.
+  if (one_shot) unsettled = std::max(unsettled, 1);
+  if (unsettled <= 0 || ((interest.event.events & epoll_input) == 0 && interest.event.events != spent))
+    return count;
+  bool readable = confirm_readable(interest.descriptor);
+  if (one_shot) readable = interests().settle_shot(epoll, interest.descriptor, readable) && readable;
   bool told = false;
   int kept = 0;
   for (epoll_event event : std::span(reported, static_cast<std::size_t>(count))) {
@@ -83,11 +100,6 @@ int settle_reports(int epoll, Interest interest, epoll_event* reported, int coun
       told = told || event.events != 0;
     }
     if (event.events != 0) reported[kept++] = event;
-  }
-  if ((interest.event.events & EPOLLONESHOT) != 0) {  // The two have one shot between them.
-    if (told) interest.event.events = EPOLLONESHOT;
-    plain_epoll_ctl(epoll, EPOLL_CTL_MOD, interest.descriptor, &interest.event);
-    control_companion(epoll, EPOLL_CTL_MOD, interest.descriptor, interest.event);
   }
   return kept;
 }

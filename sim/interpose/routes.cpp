@@ -18,7 +18,7 @@ void Engine::perform(Invocation& call, ObjectRef subject) {
       if (completions_.active()) return post_send(call);
       break;
     case Op::ibv_req_notify_cq:
-      cq_events_.arming(argument<Op::ibv_req_notify_cq>(call), argument<Op::ibv_req_notify_cq, 1>(call) != 0);
+      cq_events_.arming(argument<Op::ibv_req_notify_cq>(call));
       break;
     case Op::ibv_get_cq_event:
       return cq_events_.get(call, subject);
@@ -138,8 +138,7 @@ void Engine::destroy_qp(Invocation& call, ibv_qp* qp) {
 
 void Engine::destroy_id(Invocation& call) {
   connections_.await_interventions();
-  cm_events_.retire(call.id);
-  bench_.forward(call);
+  cm_events_.destroy(call);
 }
 
 void Engine::destroy_cq(Invocation& call) {

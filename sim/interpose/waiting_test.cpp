@@ -83,6 +83,37 @@ TEST_F(Order, ACqThatWasNotArmedGetsNoEvent) {
   EXPECT_FALSE(readable(client.notices->fd, 0s));
 }
 
+TEST_F(Order, AHeldCompletionWakesACqThatIsArmedForSolicitedOnes) {
+  connect();
+  arm("at=receive_completion,hold=ibv_query_qp,limit=60s");
+  post_receives(server, 101, 1);
+  post_sends(client, "s");
+  while (pipeline->times_fired() == 0) EXPECT_THAT(completions(server, 0), IsEmpty());
+  ASSERT_EQ(ibv_req_notify_cq(server.cq, 1), 0);
+  state_of(client);
+  EXPECT_TRUE(readable(server.notices->fd, 0s));
+}
+
+TEST_F(Order, OneShotWakesOneOfSeveralWaiters) {
+  arm("at=ADDR_RESOLVED,nth=2,drop=true");  // It makes the pipeline look at the first.
+  never_fire = 1;
+  const int epoll = ::epoll_create1(0);
+  epoll_event wanted{.events = EPOLLIN | EPOLLONESHOT};
+  ::epoll_ctl(epoll, EPOLL_CTL_ADD, client.channel->fd, &wanted);
+  std::atomic<int> woken = 0;
+  {
+    const auto wait = [&](const std::stop_token& stop) {
+      for (epoll_event got{}; !stop.stop_requested();) woken += std::max(::epoll_wait(epoll, &got, 1, 20), 0);
+    };
+    const std::array waiters{std::jthread(wait), std::jthread(wait), std::jthread(wait)};
+    ASSERT_EQ(resolve_address(), 0);
+    while (woken == 0) std::this_thread::yield();
+    std::this_thread::sleep_for(quiet_time);
+  }
+  EXPECT_EQ(woken, 1);
+  ::close(epoll);
+}
+
 TEST_F(Order, TheConnectingSideReceivesNothingBeforeItsEstablished) {
   if (iwarp) GTEST_SKIP() << "on iWARP the connecting side sends first";
   arm("at=ESTABLISHED,hold=ibv_query_qp,limit=60s");

@@ -6,8 +6,11 @@
 #include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
+
+#include <cstdarg>
 
 #include "sim/core/fatal_signal.hpp"
 
@@ -25,6 +28,9 @@ sighandler_t (*next_signal)(int, sighandler_t);
 int (*next_kill)(pid_t, int);
 int (*next_sigqueue)(pid_t, int, sigval);
 pid_t (*next_wait4)(pid_t, int*, int, rusage*);
+long (*next_syscall)(long, ...);
+int (*next_system)(const char*);
+int (*next_pclose)(std::FILE*);
 int (*next_waitid)(idtype_t, id_t, siginfo_t*, int);
 
 // They are called in signal handlers, where it is too late to look them up.
@@ -33,6 +39,7 @@ int (*next_waitid)(idtype_t, id_t, siginfo_t*, int);
   next_definition(next_signal, "signal");
   next_definition(next_kill, "kill");
   next_definition(next_sigqueue, "sigqueue");
+  next_definition(next_syscall, "syscall");
   next_definition(next_wait4, "wait4");
   next_definition(next_waitid, "waitid");
 }
@@ -44,6 +51,12 @@ void note_sent(pid_t target, int signal) {
 
 void note_death(pid_t child, int signal) {
   if (run_folder() != nullptr) record_signal(run_folder(), {0, child, signal});
+}
+
+// For a child whose id the C library keeps to itself.
+int note_status(int status) {
+  if (status != -1 && WIFSIGNALED(status)) note_death(-::getpid(), WTERMSIG(status));
+  return status;
 }
 
 pid_t await_child(pid_t which, int* status, int options, rusage* usage) {
@@ -160,6 +173,31 @@ int killpg(pid_t group, int signal) noexcept {
 int sigqueue(pid_t target, int signal, const sigval value) noexcept {
   note_sent(target, signal);
   return next_definition(next_sigqueue, "sigqueue")(target, signal, value);
+}
+
+// killall and others send through a pidfd, for which older C libraries have no function.
+long syscall(long number, ...) noexcept {
+  std::array<long, 6> given{};
+  va_list list;
+  va_start(list, number);
+  for (long& each : given) each = va_arg(list, long);  // NOLINT(clang-analyzer-valist.Uninitialized)
+  va_end(list);
+  if (number == SYS_pidfd_send_signal) note_sent(0, static_cast<int>(given[1]));
+  if (number == SYS_kill) note_sent(static_cast<pid_t>(given[0]), static_cast<int>(given[1]));
+  return next_definition(next_syscall, "syscall")(number, given[0], given[1], given[2], given[3], given[4],
+                                                  given[5]);
+}
+
+int pidfd_send_signal(int target, int signal, siginfo_t* details, unsigned flags) noexcept {
+  return static_cast<int>(syscall(SYS_pidfd_send_signal, target, signal, details, flags));
+}
+
+int system(const char* command) {
+  return command != nullptr ? note_status(next_definition(next_system, "system")(command)) : 1;
+}
+
+int pclose(std::FILE* stream) {
+  return note_status(next_definition(next_pclose, "pclose")(stream));
 }
 
 pid_t wait4(pid_t which, int* status, int options, rusage* usage) noexcept {

@@ -56,6 +56,7 @@ int main(int argc, char** argv) {
   if (strcmp(way, "sigpipe") == 0 && pipe(ends) == 0 && close(ends[0]) == 0)
     REQUIRE(write(ends[1], "", 1) == 1);
   if (strcmp(way, "alarm") == 0 && ualarm(1000, 0) == 0) pause();
+  if (strcmp(way, "system") == 0) REQUIRE(argc == 3 && system(argv[2]) != -1);
   if (strcmp(way, "sigkill") == 0) raise(SIGKILL);
   if (strcmp(way, "wait") == 0 && close(creat("ready", 0600)) == 0) pause();
   if (strcmp(way, "close") == 0) closefrom(ibv_open_device(devices[0])->async_fd + 1);

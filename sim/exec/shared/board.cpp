@@ -121,6 +121,7 @@ std::size_t claim_slot(const std::filesystem::path& folder, Board& board, std::s
   if (index == Board::capacity) throw RigBroke(fmt::format("more than {} processes have used RDMA", index));
   reserve(lock, folder, offsetof(Board, slots) + (index + 1) * sizeof(Slot));
   Slot& slot = board.slots.at(index);
+  slot.parent = ::getppid();
   program.copy(slot.program.data(), slot.program.size() - 1);
   const auto namesake = [&](const Slot& other) { return other.program == slot.program; };
   slot.number = 1 + static_cast<std::uint32_t>(std::count_if(board.slots.data(), &slot, namesake));

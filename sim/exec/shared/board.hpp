@@ -31,6 +31,7 @@ struct WaitingCall {
 // thread to answer questions with, so what the launcher may need is kept up to date here, or in the journal.
 struct Slot {
   std::atomic<pid_t> pid;  // Set last.
+  pid_t parent;
   std::array<char, 64> program;
   std::uint32_t number;  // Among the processes of that program, from 1.
   std::atomic<std::uint64_t> progress;
@@ -61,7 +62,7 @@ bool may_wait_for_ack(Op op);
 // A signal that a process of the test sent, or that one died of.
 struct SignalRecord {
   pid_t sender;  // 0 for a death.
-  pid_t target;  // 0 for a whole group.
+  pid_t target;  // 0 for a group, or if it is not known. For a death, minus its parent's id if only that is.
   int signal;
 };
 inline constexpr SignalRecord end_of_run{};
