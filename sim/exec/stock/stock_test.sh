@@ -17,7 +17,6 @@ fail() {
 
 declare -A true_warnings=(
   [rping]="dangling-qp destroy-order channel-has-reader"
-  [rstream]="leak"
   [ucx_perftest]="mr-has-work"
   ["ib_write_bw-R"]="dangling-qp leak"
   ["ib_send_lat-R"]="dangling-qp leak"
