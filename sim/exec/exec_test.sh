@@ -181,7 +181,9 @@ test_piped_lists() {
   echo at=ibv_alloc_pd,fail=ENOMEM | exits 0 --faults /dev/stdin -- ending
   fired 1
   exits 1 --faults <(echo at=ibv_alloc_pd,nth=9,fail=ENOMEM) --suppressions <(echo leak) -- sh -c $'ending\ntrue\n'
-  sh -c "$(sed -n 's/^ *rerun: //p' log)" >log 2>&1 && fail "the rerun passed"
+  local rerun
+  rerun=$(sed -n 's/^ *rerun: //p' log)
+  sh -c "$rerun" >log 2>&1 && fail "the rerun passed"
   says 'never fired: at=ibv_alloc_pd,nth=9'
   says ':1 suppressed 1 finding'
 }
@@ -217,6 +219,7 @@ test_lost_journal() {
   [ ! -s own-file ] || fail "the journal went into the program's file"
   exits 3 -- sh -c 'ending file-limit; true'
   mkdir small
+  # shellcheck disable=SC2016 # The inner shell expands it.
   unshare --mount sh -c 'mount -t tmpfs -o size=64k none small &&
     TMPDIR=$PWD/small exec verbstorm exec -- sh -c "ending; cat /dev/zero >small/filler; ending; true"' >log 2>&1 &&
     fail "it passed on a full disk"
