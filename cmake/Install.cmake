@@ -13,7 +13,7 @@ install(TARGETS ${installed} EXPORT verbstorm RUNTIME DESTINATION bin LIBRARY DE
 install(TARGETS guest-test EXPORT verbstorm RUNTIME DESTINATION libexec)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/verbstorm DESTINATION lib USE_SOURCE_PERMISSIONS)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/share/verbstorm DESTINATION share USE_SOURCE_PERMISSIONS)
-install(DIRECTORY rtrs/include/ sim/testing/include/ DESTINATION include)
+install(DIRECTORY rtrs/include/ sim/targets/program/fixture/include/ DESTINATION include)
 install(DIRECTORY scenarios DESTINATION share/verbstorm
         FILES_MATCHING PATTERN *.yaml PATTERN *.json PATTERN defects EXCLUDE)
 install(FILES LICENSE DESTINATION share/doc/verbstorm RENAME copyright)

@@ -27,10 +27,14 @@ if(sanitize)
   precompile_all(_sanitized -O1 ${sanitize})
 endif()
 
-# verbstorm_folder(FOLDER [asan] [tsan]): adds a folder, instrumented and tested under the sanitizers named.
+# verbstorm_folder(FOLDER [asan] [tsan] [unblamed]): adds a folder, instrumented and tested under the sanitizers named.
 # Under any other it is compiled as for release, and its tests are left to that build. The sanitizers are there
 # to judge the stack, and instrumenting the rest would only slow down building and fuzzing.
+# A finding never points at a line in an unblamed folder, but at the code that called into it.
 function(verbstorm_folder folder)
+  if(unblamed IN_LIST ARGN)
+    set(unblamed_folders ${unblamed_folders} ${folder} PARENT_SCOPE)
+  endif()
   get_directory_property(options COMPILE_OPTIONS)
   if(sanitize AND (VERBSTORM_SANITIZER IN_LIST ARGN OR VERBSTORM_SANITIZE_ALL))
     set(pch_flavour _sanitized)
@@ -49,10 +53,11 @@ function(verbstorm_defaults target)
   target_precompile_headers(${target} REUSE_FROM bench_pch${pch_flavour})
 endfunction()
 
-# verbstorm_library(NAME [LINK lib...]): a static library of this folder's sources, tests aside.
+# verbstorm_library(NAME [PARTS subfolder...] [LINK lib...]): a static library of their sources, tests aside.
 function(verbstorm_library name)
-  cmake_parse_arguments(arg "" "" "LINK" ${ARGN})
-  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  cmake_parse_arguments(arg "" "" "PARTS;LINK" ${ARGN})
+  list(TRANSFORM arg_PARTS APPEND /*.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS *.cpp ${arg_PARTS})
   list(FILTER sources EXCLUDE REGEX "_test\\.cpp$")
   add_library(${name} STATIC ${sources})
   verbstorm_defaults(${name})

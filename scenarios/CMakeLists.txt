@@ -39,5 +39,5 @@ endforeach()
 add_test(NAME scenario/sweep
          COMMAND verbstorm sweep ${CMAKE_CURRENT_SOURCE_DIR}/multipath/two-path-life.yaml --out out/sweep)
 set_tests_properties(scenario/sweep PROPERTIES LABELS sim TIMEOUT 900
-                     PASS_REGULAR_EXPRESSION "swept [0-9][0-9][0-9]+ faults: every one fired\n.*passed, 0 failed"
+                     PASS_REGULAR_EXPRESSION "swept [0-9][0-9][0-9]+ faults: every one fired, 0 findings\n.*passed, 0 failed"
                      FAIL_REGULAR_EXPRESSION "visits only;ERROR")

@@ -41,7 +41,7 @@ jobs:
         uses: actions/cache@v4
         with:
           path: ~/.cache/verbstorm
-          key: guest-${{ matrix.system }}-${{ hashFiles('sim/host/share/guest-setup', 'ci/symbolic-rdmacm') }}
+          key: guest-${{ matrix.system }}-${{ hashFiles('sim/guest/share/guest-setup', 'ci/symbolic-rdmacm') }}
 
       - name: Cache the compiler's output
         uses: actions/cache@v4

@@ -123,7 +123,7 @@ void Path::transmit(Request& request, bool failover) {
   statistics_->traffic.count(request.direction, request.data_size + request.header_size);
   if (failover) {
     statistics_->failovers.add();
-    rt::note("failover");
+    rt::note(rt::Note::What::failover);
   }
   if (const auto sent = link_->transmit(request); !sent) fail(sent.error());
   if (request.zero_copy) statistics_->zero_copy.add();

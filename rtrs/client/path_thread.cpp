@@ -71,7 +71,7 @@ void Path::attempt() {
 Result<> Path::await(rt::Time deadline, const char* what, const std::function<bool()>& done) {
   rt::Lock lock(mutex_);
   if (!changed_.wait_until(lock, deadline, [&] { return !is(connecting) || done(); })) {
-    rt::note("timed out");
+    rt::note(rt::Note::What::timed_out);
     return failure(ETIMEDOUT, what);
   }
   if (!is(connecting)) return failure(ECONNABORTED, "the attempt is over");

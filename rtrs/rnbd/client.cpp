@@ -47,7 +47,7 @@ Error check(const Command& command, const DeviceInfo& info, Access access) {
 struct Client::State {
   // A caller's completion waits here, so that the one given to RTRS is small enough to need no allocation.
   // Slots cannot go by permit: a dropped permit may be in use again before its completion has run.
-  struct Slot {
+  struct Pending {
     std::uint64_t opens = 0;
     Completion done;
   };
@@ -61,7 +61,7 @@ struct Client::State {
       return tl::unexpected(error);
     }
     if (!done) return tl::unexpected(Error{EINVAL, "a request needs a completion callback"});
-    Slot& slot = occupy({opened->info.opens, std::move(done)});
+    Pending& slot = occupy({opened->info.opens, std::move(done)});
     Result<> sent = send(permit, opened->id, command, [this, &slot](int error) { complete(slot, error); });
     if (!sent) vacate(slot);
     return sent;
@@ -82,20 +82,20 @@ struct Client::State {
     return link.session().write(permit, header, {&command.from, segments}, std::move(done));
   }
 
-  void complete(Slot& slot, int error) {
+  void complete(Pending& slot, int error) {
     if (error == ENOTCONN) link.forgotten(slot.opens);
     vacate(slot)(error);
   }
 
-  Slot& occupy(Slot contents) {
+  Pending& occupy(Pending contents) {
     const rt::Lock lock(slots_mutex);
     if (vacant.empty()) return slots.emplace_back(std::move(contents));
-    Slot& slot = *vacant.back();
+    Pending& slot = *vacant.back();
     vacant.pop_back();
     return slot = std::move(contents);
   }
 
-  Completion vacate(Slot& slot) {
+  Completion vacate(Pending& slot) {
     Completion done = std::exchange(slot.done, nullptr);
     const rt::Lock lock(slots_mutex);
     vacant.push_back(&slot);
@@ -104,8 +104,8 @@ struct Client::State {
 
   // These outlive the link, whose end completes what is in flight.
   rt::Mutex slots_mutex;
-  std::deque<Slot> slots;
-  std::vector<Slot*> vacant;
+  std::deque<Pending> slots;
+  std::vector<Pending*> vacant;
   DeviceLink link;
 };
 

@@ -1,15 +1,18 @@
 #include "rtrs/rnbd/wire.hpp"
 
 #include <algorithm>
-#include <bit>
 #include <cassert>
 #include <cstring>
 #include <limits>
 
+#include "rtrs/wire/bytes.hpp"
+
 namespace rtrs::rnbd::wire {
 namespace {
 
-using Bytes = std::span<const std::byte>;
+using rtrs::wire::Bytes;
+using rtrs::wire::load;
+using rtrs::wire::store;
 
 enum class Type : std::uint16_t { session_info, session_info_reply, open, open_reply, io, close };
 
@@ -22,21 +25,6 @@ constexpr std::uint32_t sync_flag = 0x100;
 constexpr std::uint32_t fua_flag = 0x200;
 constexpr std::uint8_t fua_policy = 0x1;
 constexpr std::uint8_t write_back_policy = 0x2;
-
-template <typename Integer>
-Integer load(Bytes bytes, std::size_t offset) {
-  std::array<std::byte, sizeof(Integer)> raw{};
-  std::memcpy(raw.data(), bytes.data() + offset, raw.size());
-  if constexpr (std::endian::native == std::endian::big) std::ranges::reverse(raw);
-  return std::bit_cast<Integer>(raw);
-}
-
-template <typename Integer>
-void store(std::span<std::byte> bytes, std::size_t offset, Integer value) {
-  auto raw = std::bit_cast<std::array<std::byte, sizeof(Integer)>>(value);
-  if constexpr (std::endian::native == std::endian::big) std::ranges::reverse(raw);
-  std::memcpy(bytes.data() + offset, raw.data(), raw.size());
-}
 
 template <std::size_t size>
 std::array<std::byte, size> blank(Type type) {

@@ -45,8 +45,9 @@ enum class Sigpipe : std::uint8_t { deliverable, blocked, leave_alone };
 
 // Something that happened inside the stack, for whoever is watching. The views are string literals.
 struct Note {
-  std::string_view what;  // "state", "timed out", "failover", ...
-  std::string_view from;  // For "state": the state left and the state entered.
+  enum class What : std::uint8_t { state, path_failed, timed_out, failover, heartbeat_lost, handler_threw };
+  What what;
+  std::string_view from;  // The state left and the state entered, or what failed and its errno.
   std::string_view to;
 };
 

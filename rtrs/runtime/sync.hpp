@@ -19,7 +19,7 @@ inline Time deadline_after(Duration duration) {
   return duration >= never - start ? never : start + duration;
 }
 
-inline void note(std::string_view what) {
+inline void note(Note::What what) {
   runtime().note({.what = what});
 }
 

@@ -171,7 +171,7 @@ void Path::run() {
   const bool in_time = changed_.wait_until(lock, deadline, [&] { return announced_ || state_.is(closing); });
   lock.unlock();
   if (!in_time) {
-    rt::note("timed out");
+    rt::note(rt::Note::What::timed_out);
     fail({ETIMEDOUT, "waiting for the client's handshake"});
   }
   heartbeat_.start();

@@ -85,7 +85,7 @@ void Path::serve(Operation& operation) {
     options_.on_request(Request(&operation));
   } catch (const std::exception&) {
     // Unless the handler had answered the request or kept it, unwinding has answered EIO.
-    rt::note("handler threw");
+    rt::note(rt::Note::What::handler_threw);
   }
 }
 

@@ -34,7 +34,7 @@ void Session::withdraw(const ServerOptions& options) {
   try {
     if (options.on_disconnect) options.on_disconnect(shared);
   } catch (const std::exception&) {
-    rt::note("handler threw");
+    rt::note(rt::Note::What::handler_threw);
   }
   shared.context.reset();
 }
@@ -94,7 +94,7 @@ void Registry::report_refusal(const PathAddress& address, Error why) const {
   try {
     if (options_.on_refusal) options_.on_refusal(address, why);
   } catch (const std::exception&) {
-    rt::note("handler threw");
+    rt::note(rt::Note::What::handler_threw);
   }
 }
 

@@ -16,7 +16,7 @@ Result<> Heartbeat::tick(Endpoint& service) {
   due_ = rt::deadline_after(interval_);
   const unsigned misses = misses_.fetch_add(1);
   if (misses > max_misses_) {
-    rt::note("heartbeat lost");
+    rt::note(rt::Note::What::heartbeat_lost);
     return failure(ETIMEDOUT, "the heartbeat");
   }
   return misses > 0 ? Result<>() : beat(service);

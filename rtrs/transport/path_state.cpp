@@ -37,14 +37,15 @@ bool StateMachine::change(PathState to) {
   const PathState from = get();
   if (!allowed(side_, from, to)) return false;
   // The note comes first, so that whoever watches has it before any thread can act on the new state.
-  rt::runtime().note({.what = "state", .from = name(from), .to = name(to)});
+  rt::runtime().note({.what = rt::Note::What::state, .from = name(from), .to = name(to)});
   state_.store(to);
   return true;
 }
 
 void note_failure(const Error& error) {
   const char* code = strerrorname_np(error.code);
-  rt::runtime().note({.what = "path failed", .from = error.what, .to = code != nullptr ? code : "EIO"});
+  rt::runtime().note(
+      {.what = rt::Note::What::path_failed, .from = error.what, .to = code != nullptr ? code : "EIO"});
 }
 
 }  // namespace rtrs::transport

@@ -1,8 +1,4 @@
-verbstorm_library(verbstorm_checks LINK verbstorm_core)
-file(GLOB rules CONFIGURE_DEPENDS rules/*.cpp)
-list(FILTER rules EXCLUDE REGEX "_test\\.cpp$")
-target_sources(verbstorm_checks PRIVATE ${rules})
-
+verbstorm_library(verbstorm_checks PARTS rules LINK verbstorm_core)
 # The rules are tested as programs meet them: through the pipeline, on the simulated fabric.
 if(BUILD_TESTING)
   file(GLOB tests CONFIGURE_DEPENDS *_test.cpp rules/*_test.cpp)

@@ -10,14 +10,14 @@
 namespace verbstorm::checks {
 namespace {
 
-void run(const Table::Hooks& hooks, Visit& visit) {
-  if (!visit.call.nested) {
+void run(const Table::Hooks& hooks, Inspection& inspection) {
+  if (!inspection.call.nested) {
     for (const Hook rule : hooks.rules) {
-      rule(visit);
-      if (visit.stopped) return;
+      rule(inspection);
+      if (inspection.stopped) return;
     }
   }
-  for (const Hook tracker : hooks.trackers) tracker(visit);
+  for (const Hook tracker : hooks.trackers) tracker(inspection);
 }
 
 // A call about an event is told as one about the event's id.
@@ -27,7 +27,7 @@ ObjectRef public_name(const Object& object) {
 
 }  // namespace
 
-struct Checker::State : Books {
+struct Checker::State : Records {
   const Table& hooks = table();
 
   [[nodiscard]] const Table::Row& row(Op op) const { return hooks.rows[static_cast<std::size_t>(op)]; }
@@ -112,12 +112,12 @@ bool Checker::before(const Call& call) {
   State& state = *state_;
   const Table::Row& row = state.row(call.op);
   OpenCall open{.op = call.op, .task = state.environment.task(), .serial = state.ledger.serial()};
-  Visit visit{state, call, open};
-  const bool followed = check_handles(visit, row.destroys);
-  if (!followed || visit.stopped) return !visit.stopped;
+  Inspection inspection{state, call, open};
+  const bool followed = check_handles(inspection, row.destroys);
+  if (!followed || inspection.stopped) return !inspection.stopped;
   if (open.subject && open.subject->label.path < 0) adopt_path(*open.subject, state.environment.label());
-  run(row.before, visit);
-  if (visit.stopped) return false;
+  run(row.before, inspection);
+  if (inspection.stopped) return false;
   state.open_calls.push_back(std::move(open));
   return true;
 }
@@ -125,8 +125,8 @@ bool Checker::before(const Call& call) {
 void Checker::after(const Call& call) {
   OpenCall open;
   if (!state_->close(call, open)) return;
-  Visit visit{*state_, call, open};
-  run(state_->row(call.op).after, visit);
+  Inspection inspection{*state_, call, open};
+  run(state_->row(call.op).after, inspection);
 }
 
 void Checker::abandon(const Call& call) {

@@ -5,6 +5,8 @@
 #include "sim/core/call.hpp"
 #include "sim/core/recorder.hpp"
 
+// The checks of verbs use. They only watch, but for withholding a call that would crash, and an error needs
+// proof. Their ledger lists each live object once, with its parents, and a parent counts its children.
 namespace verbstorm::checks {
 
 struct Options {

@@ -6,7 +6,7 @@
 #include <gmock/gmock.h>
 #include <unistd.h>
 
-#include "sim/checks/flat_map.hpp"
+#include "sim/core/flat_map.hpp"
 #include "sim/core/thread_environment.hpp"
 
 namespace verbstorm::checks {

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "sim/core/invariant.hpp"
+
 namespace verbstorm::checks {
 namespace {
 
@@ -40,9 +42,11 @@ Ledger::~Ledger() {
   while (newest_ != nullptr) retire(*newest_, {});
 }
 
-Object& Ledger::add(ObjectKind kind, const void* handle, Moment made) {
+Object& Ledger::add(ObjectKind kind, const void* handle, CallRecord made) {
   // Two objects cannot share an address: the first has been freed, though no call has said so yet.
   if (Object* previous = find_live(kind, handle)) retire(*previous, {made.op, made.task, made.time});
+  invariant(newest_ == nullptr || (!newest_->dead() && newest_->newer == nullptr),
+            "the list holds live objects, and ends with the newest");
   const Link object(new Object);
   object->ref = {kind, ++last_number_.at(static_cast<std::size_t>(kind))};
   object->handle = handle;
@@ -55,8 +59,10 @@ Object& Ledger::add(ObjectKind kind, const void* handle, Moment made) {
   return *object;
 }
 
-void Ledger::retire(Object& object, Moment destroyed) {
+void Ledger::retire(Object& object, CallRecord destroyed) {
   if (object.dead()) return;
+  invariant((object.newer != nullptr ? object.newer->older : newest_) == &object,
+            "each live object is in the list, once");
   object.life = Life::destroyed;
   object.destroyed = std::move(destroyed);
   if (object.older != nullptr) object.older->newer = object.newer;
@@ -65,6 +71,7 @@ void Ledger::retire(Object& object, Moment destroyed) {
   if (object.ref.kind == ObjectKind::mr) unindex_region(object);
   for (Link& parent : object.parents) {
     if (!parent) continue;
+    invariant(parent->children > 0, "a parent counts each of its children");
     --parent->children;
     parent.reset();
   }
@@ -82,6 +89,7 @@ void Ledger::index_queue_pair(Object& qp) {
   for (const Parent which : {Parent::send_cq, Parent::recv_cq}) {
     if (const Object* cq = qp.parent(which)) queue_pairs_.set(key(*cq, qp.as<QueuePair>().number), &qp);
   }
+  invariant(!qp.dead(), "only live QPs are indexed");
   if (Object* pd = qp.parent(Parent::pd)) pd->as<Domain>().queue_pairs.push_back(&qp);
 }
 

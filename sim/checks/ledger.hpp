@@ -1,7 +1,7 @@
 #pragma once
 
-#include "sim/checks/flat_map.hpp"
 #include "sim/checks/object.hpp"
+#include "sim/core/flat_map.hpp"
 
 namespace verbstorm::checks {
 
@@ -23,8 +23,8 @@ class Ledger {
     return object != nullptr && !object->dead() ? object : nullptr;
   }
 
-  Object& add(ObjectKind kind, const void* handle, Moment made);
-  void retire(Object& object, Moment destroyed);
+  Object& add(ObjectKind kind, const void* handle, CallRecord made);
+  void retire(Object& object, CallRecord destroyed);
   // The address now belongs to an object that the library keeps to itself.
   void forget(ObjectKind kind, const void* handle);
 

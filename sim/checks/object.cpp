@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "sim/core/invariant.hpp"
+
 namespace verbstorm::checks {
 
 void WorkQueue::lose_track() {
@@ -11,6 +13,7 @@ void WorkQueue::lose_track() {
 
 void Object::set_parent(Parent which, Object* object) {
   Link& link = parents[static_cast<std::size_t>(which)];
+  invariant(!link || link->children > 0, "a parent counts each of its children");
   if (link) --link->children;
   link = object;
   if (link) ++link->children;

@@ -19,7 +19,7 @@ void intrusive_ptr_release(Object* object);
 // Keeps the record, so it goes on naming the same object after the address has been given to another.
 using Link = boost::intrusive_ptr<Object>;
 
-struct Moment {
+struct CallRecord {
   Op op{};
   TaskId task = 0;
   Time time{};
@@ -162,8 +162,8 @@ struct Object {
   std::array<Link, 7> parents;
   Unacked unacked;  // CM events or CQ events.
   Unacked unacked_async;
-  Moment made;
-  Moment destroyed;
+  CallRecord made;
+  CallRecord destroyed;
   Object* older = nullptr;  // Among those not destroyed.
   Object* newer = nullptr;
   std::variant<std::monostate, Device, Domain, Region, CompletionQueue, QueuePair, CmId, CmEvent> details;

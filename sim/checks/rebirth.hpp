@@ -1,6 +1,6 @@
 #pragma once
 
-#include "sim/checks/books.hpp"
+#include "sim/checks/inspection.hpp"
 
 // A constructor that is not intercepted, such as a vendor's, may get the address of a destroyed object. That
 // must not be taken for a use after destroy.
@@ -11,9 +11,9 @@
 namespace verbstorm::checks {
 
 // As soon as the provider has destroyed it.
-void note_wiping(const Books& books, Object& object);
+void note_wiping(const Records& records, Object& object);
 
 // Whether the address of this destroyed object holds a new one.
-bool is_reborn(const Books& books, const Object& object);
+bool is_reborn(const Records& records, const Object& object);
 
 }  // namespace verbstorm::checks

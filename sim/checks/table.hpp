@@ -1,10 +1,10 @@
 #pragma once
 
-#include "sim/checks/books.hpp"
+#include "sim/checks/inspection.hpp"
 
 namespace verbstorm::checks {
 
-using Hook = void (*)(Visit&);
+using Hook = void (*)(Inspection&);
 using Ops = std::initializer_list<Op>;
 
 // The functions that destroy their first argument.
@@ -35,9 +35,9 @@ struct Table {
 
   std::array<Row, op_count> rows;
   // For each failed completion of a known QP, and each successful one of a `send` whose buffer is watched.
-  std::vector<void (*)(Visit&, Object& qp, const ibv_wc&, const Request* send)> on_completion;
-  std::vector<void (*)(Books&)> on_finish;
-  std::vector<void (*)(Books&, std::vector<std::string>& lines)> on_hang;
+  std::vector<void (*)(Inspection&, Object& qp, const ibv_wc&, const Request* send)> on_completion;
+  std::vector<void (*)(Records&)> on_finish;
+  std::vector<void (*)(Records&, std::vector<std::string>& lines)> on_hang;
 };
 
 const Table& table();

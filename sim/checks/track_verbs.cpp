@@ -36,26 +36,26 @@ void describe_child_of_pd(Ledger& ledger, Object& object) {
   object.set_parent(Parent::pd, ledger.find_live(ObjectKind::pd, read<Handle>(object).pd));
 }
 
-Object* created(Visit& visit) {
-  const Handle handle = handle_returned(visit.call);
+Object* created(Inspection& inspection) {
+  const Handle handle = handle_returned(inspection.call);
   if (handle.address == nullptr) return nullptr;
-  const std::uint64_t before = visit.books.ledger.serial();
-  Object& object = record_made(visit, handle.kind, handle.address);
-  if (object.serial > before) describe(visit, object);
+  const std::uint64_t before = inspection.records.ledger.serial();
+  Object& object = record_made(inspection, handle.kind, handle.address);
+  if (object.serial > before) describe(inspection, object);
   return &object;
 }
 
 template <Op op>
-void qp_created(Visit& visit) {
-  const auto* attributes = std::get<1>(visit.call.args<op>());
-  if (Object* qp = created(visit)) describe_queues(*qp, attributes->cap, attributes->sq_sig_all != 0);
+void qp_created(Inspection& inspection) {
+  const auto* attributes = std::get<1>(inspection.call.args<op>());
+  if (Object* qp = created(inspection)) describe_queues(*qp, attributes->cap, attributes->sq_sig_all != 0);
 }
 
 template <Op op>
-void mr_registered(Visit& visit) {
-  Object* mr = created(visit);
+void mr_registered(Inspection& inspection) {
+  Object* mr = created(inspection);
   if (mr == nullptr) return;
-  const auto& arguments = visit.call.args<op>();
+  const auto& arguments = inspection.call.args<op>();
   auto& region = mr->as<Region>();
   region.address = reinterpret_cast<std::uintptr_t>(std::get<1>(arguments));
   region.length = std::get<2>(arguments);
@@ -68,9 +68,9 @@ void mr_registered(Visit& visit) {
   }
 }
 
-void dmabuf_registered(Visit& visit) {
-  const auto& [pd, offset, length, iova, descriptor, access] = visit.call.args<Op::ibv_reg_dmabuf_mr>();
-  Object* mr = created(visit);
+void dmabuf_registered(Inspection& inspection) {
+  const auto& [pd, offset, length, iova, descriptor, access] = inspection.call.args<Op::ibv_reg_dmabuf_mr>();
+  Object* mr = created(inspection);
   if (mr == nullptr) return;
   auto& region = mr->as<Region>();
   region = {.key = region.key,
@@ -81,45 +81,45 @@ void dmabuf_registered(Visit& visit) {
 }
 
 // Another process made it, and may destroy it, so nothing is known but that it is not what was here before.
-void imported(Visit& visit) {
-  const Handle handle = handle_returned(visit.call);
-  if (handle.address != nullptr) visit.books.ledger.forget(handle.kind, handle.address);
+void imported(Inspection& inspection) {
+  const Handle handle = handle_returned(inspection.call);
+  if (handle.address != nullptr) inspection.records.ledger.forget(handle.kind, handle.address);
 }
 
-void mr_changed(Visit& visit) {
-  Object& mr = visit.subject();
-  if (visit.call.error != 0 || mr.life != Life::alive) return;
-  const auto& [handle, flags, pd, address, length, access] = visit.call.args<Op::ibv_rereg_mr>();
-  visit.books.ledger.unindex_region(mr);
+void mr_changed(Inspection& inspection) {
+  Object& mr = inspection.subject();
+  if (inspection.call.error != 0 || mr.life != Life::alive) return;
+  const auto& [handle, flags, pd, address, length, access] = inspection.call.args<Op::ibv_rereg_mr>();
+  inspection.records.ledger.unindex_region(mr);
   auto& region = mr.as<Region>();
   if ((flags & IBV_REREG_MR_CHANGE_TRANSLATION) != 0) {
     region.start = region.address = reinterpret_cast<std::uintptr_t>(address);
     region.length = length;
   }
   if ((flags & IBV_REREG_MR_CHANGE_ACCESS) != 0) region.access = static_cast<unsigned>(access);
-  describe(visit, mr);
+  describe(inspection, mr);
 }
 
-void device_queried(Visit& visit) {
-  if (visit.call.error != 0) return;
-  const ibv_device_attr* attributes = std::get<1>(visit.call.args<Op::ibv_query_device>());
-  auto& device = visit.subject().as<Device>();
+void device_queried(Inspection& inspection) {
+  if (inspection.call.error != 0) return;
+  const ibv_device_attr* attributes = std::get<1>(inspection.call.args<Op::ibv_query_device>());
+  auto& device = inspection.subject().as<Device>();
   device.max_responder_resources = attributes->max_qp_rd_atom;
   device.max_initiator_depth = attributes->max_qp_init_rd_atom;
 }
 
-void qp_being_modified(Visit& visit) {
-  const auto& [qp, attributes, mask] = visit.call.args<Op::ibv_modify_qp>();
+void qp_being_modified(Inspection& inspection) {
+  const auto& [qp, attributes, mask] = inspection.call.args<Op::ibv_modify_qp>();
   // Even if the call then fails: the program has stopped expecting its requests to succeed.
   if ((mask & IBV_QP_STATE) != 0 && attributes->qp_state == IBV_QPS_ERR) {
-    visit.subject().as<QueuePair>().failed = true;
+    inspection.subject().as<QueuePair>().failed = true;
   }
 }
 
-void qp_modified(Visit& visit) {
-  const auto& [qp, attributes, mask] = visit.call.args<Op::ibv_modify_qp>();
-  if (visit.call.error != 0) return;
-  auto& state = visit.subject().as<QueuePair>();
+void qp_modified(Inspection& inspection) {
+  const auto& [qp, attributes, mask] = inspection.call.args<Op::ibv_modify_qp>();
+  if (inspection.call.error != 0) return;
+  auto& state = inspection.subject().as<QueuePair>();
   if ((mask & IBV_QP_CAP) != 0) state.described = false;
   if ((mask & IBV_QP_STATE) != 0) state.state = attributes->qp_state;
   const bool reset = (mask & IBV_QP_STATE) != 0 && state.state == IBV_QPS_RESET;
@@ -130,10 +130,10 @@ void qp_modified(Visit& visit) {
   }
 }
 
-void being_destroyed(Visit& visit) {
-  Object& object = visit.subject();
+void being_destroyed(Inspection& inspection) {
+  Object& object = inspection.subject();
   if (object.life != Life::alive) return;
-  object.destroyed = visit.moment();
+  object.destroyed = inspection.call_record();
   // The kernel refuses to destroy these while they are in use, so their users may go on meanwhile.
   constexpr std::array counted{ObjectKind::pd, ObjectKind::cq, ObjectKind::comp_channel, ObjectKind::srq,
                                ObjectKind::mr};
@@ -141,60 +141,62 @@ void being_destroyed(Visit& visit) {
     object.life = Life::being_destroyed;
 }
 
-void destroyed(Visit& visit) {
-  Object& object = visit.subject();
+void destroyed(Inspection& inspection) {
+  Object& object = inspection.subject();
   if (object.dead()) return;
-  if (visit.call.error == 0) {
-    note_wiping(visit.books, object);
-    return visit.books.ledger.retire(object, visit.moment());
+  if (inspection.call.error == 0) {
+    note_wiping(inspection.records, object);
+    return inspection.records.ledger.retire(object, inspection.call_record());
   }
   object.life = Life::alive;
   object.destroyed.stack.reset();
   const auto excused = [](const Object* child) { return child->excused; };
-  const bool in_use = visit.refused_with(EBUSY) || (visit.refused_with(EINVAL) && object.children > 0);
-  if (!in_use || std::ranges::any_of(visit.books.ledger.children(object), excused)) {
+  const bool in_use =
+      inspection.refused_with(EBUSY) || (inspection.refused_with(EINVAL) && object.children > 0);
+  if (!in_use || std::ranges::any_of(inspection.records.ledger.children(object), excused)) {
     object.excused = true;
   } else {
     object.refused = true;
   }
 }
 
-void window_bound(Visit& visit) {
-  const auto& [qp, window, bind] = visit.call.args<Op::ibv_bind_mw>();
-  Object* mw = visit.books.ledger.find_live(ObjectKind::mw, window);
-  if (visit.call.error != 0 || mw == nullptr) return;
+void window_bound(Inspection& inspection) {
+  const auto& [qp, window, bind] = inspection.call.args<Op::ibv_bind_mw>();
+  Object* mw = inspection.records.ledger.find_live(ObjectKind::mw, window);
+  if (inspection.call.error != 0 || mw == nullptr) return;
   const ibv_mr* mr = bind->bind_info.length != 0 ? bind->bind_info.mr : nullptr;
-  mw->set_parent(Parent::mr, visit.books.ledger.find_live(ObjectKind::mr, mr));
+  mw->set_parent(Parent::mr, inspection.records.ledger.find_live(ObjectKind::mr, mr));
 }
 
 }  // namespace
 
-Object& record_made(Visit& visit, ObjectKind kind, const void* handle) {
-  Ledger& ledger = visit.books.ledger;
+Object& record_made(Inspection& inspection, ObjectKind kind, const void* handle) {
+  Ledger& ledger = inspection.records.ledger;
   Object* object = ledger.find_live(kind, handle);
-  if (object != nullptr && object->serial > visit.open.serial && object->made.task == visit.open.task) {
-    object->made.op = visit.call.op;
+  if (object != nullptr && object->serial > inspection.open.serial &&
+      object->made.task == inspection.open.task) {
+    object->made.op = inspection.call.op;
   } else {
-    object = &ledger.add(kind, handle, visit.moment());
+    object = &ledger.add(kind, handle, inspection.call_record());
   }
-  const Label task = visit.books.environment.label();
-  object->label = visit.open.subject ? label_of_use(visit.subject(), task) : task;
-  object->owner = visit.call.nested ? Owner::library : Owner::program;
-  object->process = process_id(visit.books.environment);
+  const Label task = inspection.records.environment.label();
+  object->label = inspection.open.subject ? label_of_use(inspection.subject(), task) : task;
+  object->owner = inspection.call.nested ? Owner::library : Owner::program;
+  object->process = process_id(inspection.records.environment);
   return *object;
 }
 
-Object& record_library_object(Visit& visit, ObjectKind kind, const void* handle) {
-  if (Object* known = visit.books.ledger.find_live(kind, handle)) return *known;
-  Object& object = record_made(visit, kind, handle);
+Object& record_library_object(Inspection& inspection, ObjectKind kind, const void* handle) {
+  if (Object* known = inspection.records.ledger.find_live(kind, handle)) return *known;
+  Object& object = record_made(inspection, kind, handle);
   object.owner = Owner::library;
   object.adopted = true;
-  describe(visit, object);
+  describe(inspection, object);
   return object;
 }
 
-void describe(Visit& visit, Object& object) {
-  Ledger& ledger = visit.books.ledger;
+void describe(Inspection& inspection, Object& object) {
+  Ledger& ledger = inspection.records.ledger;
   const auto on_device = [&](const ibv_context* context) {
     object.set_parent(Parent::context, ledger.find_live(ObjectKind::context, context));
   };
@@ -252,7 +254,7 @@ void track_verbs(Table& table) {
   table.track_after({Op::ibv_open_device, Op::ibv_import_device, Op::ibv_alloc_pd, Op::ibv_alloc_mw,
                      Op::ibv_create_comp_channel, Op::ibv_create_cq, Op::ibv_create_cq_ex, Op::ibv_create_srq,
                      Op::ibv_create_srq_ex, Op::ibv_create_ah, Op::ibv_create_ah_from_wc},
-                    [](Visit& visit) { created(visit); });
+                    [](Inspection& inspection) { created(inspection); });
   table.track_after({Op::ibv_create_qp}, qp_created<Op::ibv_create_qp>);
   table.track_after({Op::ibv_create_qp_ex}, qp_created<Op::ibv_create_qp_ex>);
   table.track_after({Op::ibv_reg_mr}, mr_registered<Op::ibv_reg_mr>);
@@ -260,8 +262,8 @@ void track_verbs(Table& table) {
   table.track_after({Op::ibv_reg_mr_iova2}, mr_registered<Op::ibv_reg_mr_iova2>);
   table.track_after({Op::ibv_reg_dmabuf_mr}, dmabuf_registered);
   table.track_after({Op::ibv_import_pd, Op::ibv_import_mr}, imported);
-  table.track_before({Op::ibv_unimport_pd, Op::ibv_unimport_mr}, [](Visit& visit) {
-    visit.books.ledger.forget(visit.subject().ref.kind, visit.subject().handle);
+  table.track_before({Op::ibv_unimport_pd, Op::ibv_unimport_mr}, [](Inspection& inspection) {
+    inspection.records.ledger.forget(inspection.subject().ref.kind, inspection.subject().handle);
   });
   table.track_after({Op::ibv_rereg_mr}, mr_changed);
   table.track_after({Op::ibv_bind_mw}, window_bound);
@@ -270,8 +272,8 @@ void track_verbs(Table& table) {
   table.track_after({Op::ibv_modify_qp}, qp_modified);
   table.track_before(destroying_ops, being_destroyed);
   table.track_after(destroying_ops, destroyed);
-  table.track_after({Op::ibv_resize_cq}, [](Visit& visit) {
-    Object& cq = visit.subject();
+  table.track_after({Op::ibv_resize_cq}, [](Inspection& inspection) {
+    Object& cq = inspection.subject();
     if (const auto* handle = cq.readable<ibv_cq>()) cq.as<CompletionQueue>().capacity = handle->cqe;
   });
 }

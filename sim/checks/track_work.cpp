@@ -13,16 +13,16 @@ bool begin_post(WorkQueue& queue) {
 }
 
 template <typename WorkRequest>
-void end_post(Visit& visit, WorkQueue& queue, const WorkRequest* first, WorkRequest* const* bad) {
+void end_post(Inspection& inspection, WorkQueue& queue, const WorkRequest* first, WorkRequest* const* bad) {
   queue.posting = false;
-  if (visit.call.error == 0) return;
+  if (inspection.call.error == 0) return;
   if (bad == nullptr) return queue.lose_track();
   std::uint32_t posted = 0;
   const WorkRequest* request = first;
   for (; request != nullptr && request != *bad; request = request->next) ++posted;
   // When rxe's doorbell fails, the requests are in the ring and none is named.
   if (request == nullptr) return queue.lose_track();
-  for (; posted < visit.open.requests && queue.size() > 0; ++posted) queue.pop_newest();
+  for (; posted < inspection.open.requests && queue.size() > 0; ++posted) queue.pop_newest();
 }
 
 void note_window(Ledger& ledger, const ibv_send_wr& request) {
@@ -31,12 +31,13 @@ void note_window(Ledger& ledger, const ibv_send_wr& request) {
   }
 }
 
-void posting_sends(Visit& visit) {
-  Object& object = visit.subject();
+void posting_sends(Inspection& inspection) {
+  Object& object = inspection.subject();
   auto& qp = object.as<QueuePair>();
-  Ledger& ledger = visit.books.ledger;
+  Ledger& ledger = inspection.records.ledger;
   const bool tracked = begin_post(qp.sends);
-  for (const auto* wr = std::get<1>(visit.call.args<Op::ibv_post_send>()); wr != nullptr; wr = wr->next) {
+  for (const auto* wr = std::get<1>(inspection.call.args<Op::ibv_post_send>()); wr != nullptr;
+       wr = wr->next) {
     if (wr->opcode == IBV_WR_BIND_MW) note_window(ledger, *wr);
     if (!tracked) continue;
     Request& request = qp.sends.push();
@@ -45,21 +46,22 @@ void posting_sends(Visit& visit) {
     request.receives_before = qp.receives_completed;
     if (uses_keys(*wr) && wr->num_sge > 0) request.mr = region_of(ledger, object, wr->sg_list[0].lkey);
     if (qp.type == IBV_QPT_UD) request.ah = ledger.find(ObjectKind::ah, wr->wr.ud.ah);
-    ++visit.open.requests;
+    ++inspection.open.requests;
   }
 }
 
-void posting_receives(Visit& visit) {
-  Object& object = visit.subject();
+void posting_receives(Inspection& inspection) {
+  Object& object = inspection.subject();
   auto& qp = object.as<QueuePair>();
   if (!begin_post(qp.receives)) return;
-  for (const auto* wr = std::get<1>(visit.call.args<Op::ibv_post_recv>()); wr != nullptr; wr = wr->next) {
+  for (const auto* wr = std::get<1>(inspection.call.args<Op::ibv_post_recv>()); wr != nullptr;
+       wr = wr->next) {
     Request& request = qp.receives.push();
     request.id = wr->wr_id;
     request.signalled = true;
-    ++visit.open.requests;
+    ++inspection.open.requests;
     if (wr->num_sge <= 0) continue;
-    request.mr = region_of(visit.books.ledger, object, wr->sg_list[0].lkey);
+    request.mr = region_of(inspection.records.ledger, object, wr->sg_list[0].lkey);
     qp.last_receive_start = wr->sg_list[0].addr;
     qp.last_receive_end = wr->sg_list[0].addr + wr->sg_list[0].length;
   }
@@ -86,15 +88,15 @@ bool is_receive(const Object& cq, Object& qp, const ibv_wc& completion) {
   return !state.receives.tracked && requests_retired(state.sends, completion) == 0;
 }
 
-void retire(Visit& visit, Object& object, const ibv_wc& completion) {
+void retire(Inspection& inspection, Object& object, const ibv_wc& completion) {
   auto& qp = object.as<QueuePair>();
-  const bool receive = is_receive(visit.subject(), object, completion);
+  const bool receive = is_receive(inspection.subject(), object, completion);
   WorkQueue& queue = receive ? qp.receives : qp.sends;
   const std::uint32_t count = requests_retired(queue, completion);
   const bool success = completion.status == IBV_WC_SUCCESS;
   const Request* send = count > 0 && success && !receive ? &queue[count - 1] : nullptr;
   if (send != nullptr ? send->length > 0 : !success) {
-    for (const auto rule : table().on_completion) rule(visit, object, completion, send);
+    for (const auto rule : table().on_completion) rule(inspection, object, completion, send);
   }
   if (!success) qp.failed = true;
   if (receive) ++qp.receives_completed;
@@ -102,32 +104,32 @@ void retire(Visit& visit, Object& object, const ibv_wc& completion) {
   for (std::uint32_t index = 0; index < count; ++index) queue.pop_oldest();
 }
 
-void polled(Visit& visit) {
-  if (visit.call.error != 0) return;
-  const ibv_wc* completions = std::get<2>(visit.call.args<Op::ibv_poll_cq>());
-  for (int index = 0; index < visit.call.result<Op::ibv_poll_cq>(); ++index) {
+void polled(Inspection& inspection) {
+  if (inspection.call.error != 0) return;
+  const ibv_wc* completions = std::get<2>(inspection.call.args<Op::ibv_poll_cq>());
+  for (int index = 0; index < inspection.call.result<Op::ibv_poll_cq>(); ++index) {
     const ibv_wc& completion = completions[index];
-    if (Object* qp = visit.books.ledger.queue_pair(visit.subject(), completion.qp_num)) {
-      retire(visit, *qp, completion);
+    if (Object* qp = inspection.records.ledger.queue_pair(inspection.subject(), completion.qp_num)) {
+      retire(inspection, *qp, completion);
     }
   }
 }
 
 // An extended CQ tells only the fields that its maker asked for, so its completions are not followed.
-void polling_unseen(Visit& visit) {
-  if (std::exchange(visit.subject().as<CompletionQueue>().opaque, true)) return;
-  for (Object* child : visit.books.ledger.children(visit.subject())) {
+void polling_unseen(Inspection& inspection) {
+  if (std::exchange(inspection.subject().as<CompletionQueue>().opaque, true)) return;
+  for (Object* child : inspection.records.ledger.children(inspection.subject())) {
     if (child->ref.kind != ObjectKind::qp) continue;
     child->as<QueuePair>().sends.lose_track();
     child->as<QueuePair>().receives.lose_track();
   }
 }
 
-void async_event_fetched(Visit& visit) {
-  const Handle element = handle_returned(visit.call);
+void async_event_fetched(Inspection& inspection) {
+  const Handle element = handle_returned(inspection.call);
   if (element.kind != ObjectKind::qp) return;
-  const ibv_event_type type = std::get<1>(visit.call.args<Op::ibv_get_async_event>())->event_type;
-  Object* qp = visit.books.ledger.find_live(element.kind, element.address);
+  const ibv_event_type type = std::get<1>(inspection.call.args<Op::ibv_get_async_event>())->event_type;
+  Object* qp = inspection.records.ledger.find_live(element.kind, element.address);
   if (qp != nullptr && (type == IBV_EVENT_QP_FATAL || type == IBV_EVENT_QP_REQ_ERR ||
                         type == IBV_EVENT_QP_ACCESS_ERR || type == IBV_EVENT_QP_LAST_WQE_REACHED)) {
     qp->as<QueuePair>().failed = true;
@@ -138,19 +140,19 @@ void async_event_fetched(Visit& visit) {
 
 void track_work(Table& table) {
   table.track_before({Op::ibv_post_send}, posting_sends);
-  table.track_after({Op::ibv_post_send}, [](Visit& visit) {
-    const auto& [qp, first, bad] = visit.call.args<Op::ibv_post_send>();
-    end_post(visit, visit.subject().as<QueuePair>().sends, first, bad);
+  table.track_after({Op::ibv_post_send}, [](Inspection& inspection) {
+    const auto& [qp, first, bad] = inspection.call.args<Op::ibv_post_send>();
+    end_post(inspection, inspection.subject().as<QueuePair>().sends, first, bad);
   });
   table.track_before({Op::ibv_post_recv}, posting_receives);
-  table.track_after({Op::ibv_post_recv}, [](Visit& visit) {
-    const auto& [qp, first, bad] = visit.call.args<Op::ibv_post_recv>();
-    end_post(visit, visit.subject().as<QueuePair>().receives, first, bad);
+  table.track_after({Op::ibv_post_recv}, [](Inspection& inspection) {
+    const auto& [qp, first, bad] = inspection.call.args<Op::ibv_post_recv>();
+    end_post(inspection, inspection.subject().as<QueuePair>().receives, first, bad);
   });
   table.track_after({Op::ibv_poll_cq}, polled);
   table.track_before({Op::ibv_start_poll}, polling_unseen);
   table.track_before({Op::ibv_wr_start, Op::ibv_bind_mw},
-                     [](Visit& visit) { visit.subject().as<QueuePair>().sends.lose_track(); });
+                     [](Inspection& inspection) { inspection.subject().as<QueuePair>().sends.lose_track(); });
   table.track_after({Op::ibv_get_async_event}, async_event_fetched);
 }
 

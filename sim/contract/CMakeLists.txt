@@ -3,7 +3,7 @@ if(NOT BUILD_TESTING)
 endif()
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-verbstorm_test_program(contract_test SOURCES ${sources} LINK verbstorm_fabric verbstorm_host PkgConfig::rdma)
+verbstorm_test_program(contract_test SOURCES ${sources} LINK verbstorm_fabric verbstorm_net PkgConfig::rdma)
 verbstorm_link_pipeline(contract_test)
 
 foreach(profile strict rxe siw)

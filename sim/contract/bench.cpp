@@ -4,8 +4,8 @@
 
 #include "sim/core/thread_environment.hpp"
 #include "sim/fabric/fabric.hpp"
-#include "sim/host/network.hpp"
 #include "sim/interpose/pipeline.hpp"
+#include "sim/net/network.hpp"
 
 namespace verbstorm::contract {
 namespace {

@@ -9,6 +9,8 @@
 
 #include "sim/core/types.hpp"
 
+// What the layers of the bench share. Above all the Environment, by which the fabric and the pipeline run on
+// fibers and on real threads alike. Code above it takes time, tasks and randomness from nowhere else.
 namespace verbstorm {
 
 // Where tasks sleep until something changes. Owned by whoever they wait for, who notifies it before

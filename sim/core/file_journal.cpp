@@ -4,49 +4,15 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <cereal/archives/binary.hpp>
-#include <cereal/types/chrono.hpp>
-#include <cereal/types/optional.hpp>
-#include <cereal/types/string.hpp>
-#include <cereal/types/utility.hpp>
-#include <cereal/types/vector.hpp>
 #include <cerrno>
-#include <sstream>
+
+#include "sim/core/archive.hpp"
 
 namespace verbstorm {
-
-void serialize(auto& archive, Label& label) {
-  archive(label.side, label.path);
-}
-void serialize(auto& archive, ObjectRef& object) {
-  archive(object.kind, object.number);
-}
-void serialize(auto& archive, Frame& frame) {
-  archive(frame.function, frame.file, frame.line, frame.module, frame.offset);
-}
-void serialize(auto& archive, TitledStack& stack) {
-  archive(stack.title, stack.frames);
-}
-void serialize(auto& archive, TraceLine& line) {
-  archive(line.kind, line.text, line.objects, line.remark, line.time, line.task, line.task_name, line.label,
-          line.process);
-}
-void serialize(auto& archive, Finding& finding) {
-  archive(finding.kind, finding.message, finding.severity, finding.objects, finding.details, finding.stacks,
-          finding.time, finding.task, finding.task_name, finding.trace_position, finding.process,
-          finding.site, finding.revises);
-}
 
 namespace {
 
 enum class Record : std::uint8_t { line, finding, fault, fact };
-
-template <typename... Values>
-std::string encode(const Values&... values) {
-  std::ostringstream bytes;
-  cereal::BinaryOutputArchive{bytes}(values...);
-  return std::move(bytes).str();
-}
 
 template <typename Value>
 void read_into(cereal::BinaryInputArchive& archive, std::vector<Value>& values) {

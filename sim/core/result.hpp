@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -66,6 +67,7 @@ struct RunResult {
   std::string scenario;
   std::string backend;  // "sim", "rxe", "siw"
   std::string device;   // What was really used: "sim-strict", or the real devices' names.
+  std::string kernel;   // The release of the one that real devices belonged to.
   std::string defect;
   std::uint64_t seed = 0;
   Verdict verdict = Verdict::pass;
@@ -77,6 +79,9 @@ struct RunResult {
   std::vector<TraceLine> trace;
   std::string replay;  // The path of the replay file, if one was saved.
   std::string rerun;   // A command that repeats the run.
+  // A campaign fills these in for a failure.
+  std::optional<bool> reproduced;
+  std::string same_cause_as;  // The `scenario` of the earlier result that tells the story.
 };
 
 // Later calls can show that a mistake was none, or prove one. This settles each severity, and removes the

@@ -52,9 +52,7 @@ bool is_programs_own(const Frame& frame) {
     return false;
   }
   if (frame.file.ends_with("_test.cpp")) return true;
-  return !starts_with_any(frame.file, {"/usr/include/", "/usr/lib/gcc/", "sim/core/", "sim/sched/",
-                                       "sim/fabric/", "sim/checks/", "sim/faults/", "sim/interpose/",
-                                       "sim/run/", "sim/scenario/run/", "rtrs/runtime/"}) &&
+  return !starts_with_any(frame.file, {"/usr/include/", "/usr/lib/gcc/", VERBSTORM_UNBLAMED_FOLDERS}) &&
          !starts_with_any(frame.function,
                           {"std::", "__asan", "__ubsan", "__tsan", "__sanitizer", "__interceptor_"}) &&
          !(frame.file.empty() && frame.function.starts_with("verbstorm::")) && frame.function != "_start";

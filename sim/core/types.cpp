@@ -2,9 +2,21 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 
+#include "sim/core/failure.hpp"
+#include "sim/core/units.hpp"
+
 namespace verbstorm {
+
+Backend parse_backend(std::string_view word) {
+  const auto* found =
+      std::ranges::find_if(backend_names, [&](auto each) { return equal_ignoring_case(each, word); });
+  if (found == std::end(backend_names))
+    throw BadInput(fmt::format("\"{}\" is not one of sim, rxe, siw", word));
+  return static_cast<Backend>(found - std::begin(backend_names));
+}
 
 std::string_view name(Side side) {
   static constexpr std::array<std::string_view, 3> names{"", "client", "server"};

@@ -11,6 +11,14 @@ using Duration = std::chrono::nanoseconds;
 using Time = std::chrono::nanoseconds;  // Since the run began.
 inline constexpr Time never = Time::max();
 
+enum class Backend : std::uint8_t { sim, rxe, siw };
+inline constexpr std::string_view backend_names[] = {"sim", "rxe", "siw"};
+inline std::string_view name(Backend backend) {
+  return backend_names[static_cast<std::size_t>(backend)];
+}
+// Throws BadInput.
+Backend parse_backend(std::string_view word);
+
 enum class Side : std::uint8_t { none, client, server };
 std::string_view name(Side side);
 

@@ -1,2 +1,2 @@
-verbstorm_library(verbstorm_fabric LINK verbstorm_core)
+verbstorm_library(verbstorm_fabric PARTS cm network verbs LINK verbstorm_core)
 verbstorm_tests(fabric_test LINK verbstorm_fabric verbstorm_sched)

@@ -27,7 +27,7 @@ using Object = std::conditional_t<std::is_reference_v<Wanted>, std::remove_refer
                                   std::remove_pointer_t<Wanted>>;
 
 template <typename Wanted>
-constexpr bool is_handle = std::is_base_of_v<Slot, Object<Wanted>>;
+constexpr bool is_handle = std::is_base_of_v<Pooled, Object<Wanted>>;
 
 template <typename Wanted, typename Given>
 Object<Wanted>* object_behind(Given given) {

@@ -4,8 +4,8 @@
 
 #include "sim/core/failure.hpp"
 #include "sim/fabric/entry.hpp"
-#include "sim/fabric/simulated_network.hpp"
-#include "sim/fabric/verbs.hpp"
+#include "sim/fabric/network/simulated_network.hpp"
+#include "sim/fabric/verbs/verbs.hpp"
 
 namespace verbstorm {
 

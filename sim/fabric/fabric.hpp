@@ -8,6 +8,9 @@
 #include "sim/core/ops.hpp"
 #include "sim/fabric/profile.hpp"
 
+// The simulated devices. They do what rxe or siw does, which sim/contract checks, or under the strict profile
+// the worst that the standard allows. Whatever the program does, each object goes back to its pool once, each
+// count of users is exact, and nothing depends on an address or on real time.
 namespace verbstorm {
 namespace fabric {
 struct World;

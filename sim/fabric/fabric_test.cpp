@@ -51,7 +51,7 @@ class Rig {
       servers = rdma.rdma_create_event_channel();
       body();
     };
-    EXPECT_EQ(environment.scheduler().run("main", task, 1000h), sched::Ending::finished);
+    EXPECT_EQ(environment.scheduler().run("main", task, 1000h), sched::StopReason::finished);
   }
   void sleep(Duration time) { environment.scheduler().wait(nullptr, environment.now() + time, {"time"}); }
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "sim/fabric/cm.hpp"
+#include "sim/fabric/cm/cm.hpp"
 #include "sim/fabric/entry.hpp"
 #include "sim/fabric/fabric.hpp"
 

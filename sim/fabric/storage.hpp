@@ -11,6 +11,8 @@
 #include <type_traits>
 #include <vector>
 
+#include "sim/core/invariant.hpp"
+
 // The fabric's memory. Nothing goes back to the heap before the fabric ends, so a stale handle still points
 // at an object of its type, and teardown has only a few blocks to free.
 namespace verbstorm::fabric {
@@ -59,6 +61,7 @@ class Fifo {
     ++size_;
   }
   Node& pop() {
+    invariant(size_ > 0 && first_ != nullptr, "nothing is taken from an empty queue");
     Node& node = *first_;
     first_ = static_cast<Node*>(node.next);
     --size_;
@@ -80,13 +83,13 @@ class Fifo {
 };
 
 // The base of whatever lives in a Pool.
-struct Slot {
+struct Pooled {
   // An object is `closing` while its destroy waits for acks.
   enum class Life : std::uint8_t { free, live, closing };
   Life life = Life::live;
   std::uint32_t index = 0;
   std::uint32_t generation = 0;
-  Slot* next_free = nullptr;
+  Pooled* next_free = nullptr;
 
   [[nodiscard]] bool live() const { return life == Life::live; }
 };
@@ -124,7 +127,8 @@ class Pool {
     return *object;
   }
   void destroy(T& object) {
-    object.life = Slot::Life::free;
+    invariant(object.life != Pooled::Life::free, "an object goes back to its pool once");
+    object.life = Pooled::Life::free;
     (free_count_++ == 0 ? first_free_ : last_free_->next_free) = &object;
     last_free_ = &object;
   }
@@ -143,7 +147,7 @@ class Pool {
 
  private:
   T& recycle() {
-    const Slot old = *first_free_;
+    const Pooled old = *first_free_;
     ASAN_UNPOISON_MEMORY_REGION(slots_[old.index], sizeof(T));
     T* object = new (slots_[old.index]) T{};
     first_free_ = old.next_free;
@@ -154,8 +158,8 @@ class Pool {
   }
 
   std::pmr::vector<T*> slots_;
-  Slot* first_free_ = nullptr;
-  Slot* last_free_ = nullptr;
+  Pooled* first_free_ = nullptr;
+  Pooled* last_free_ = nullptr;
   std::size_t free_count_ = 0;
 };
 

@@ -3,7 +3,8 @@
 #include <cerrno>
 #include <utility>
 
-#include "sim/fabric/cm_objects.hpp"
+#include "sim/core/invariant.hpp"
+#include "sim/fabric/cm/cm_objects.hpp"
 #include "sim/fabric/profile.hpp"
 
 namespace verbstorm::fabric {
@@ -122,6 +123,7 @@ Object& create_child(Pool<Object>& pool, Context& context) {
 // Returns what the destroy call should: on a dead device it reports the error, though the object goes.
 template <typename Object>
 int destroy_child(Pool<Object>& pool, Object& child) {
+  invariant(child.owner->children > 0, "a context counts each of its objects");
   --child.owner->children;
   pool.destroy(child);
   return child.owner->error;

@@ -14,6 +14,8 @@
 #include "sim/core/ops.hpp"
 #include "sim/core/types.hpp"
 
+// Faults as values: where each strikes, when, and what it does. The catalogue allows only what rdma-core or
+// Linux could do there. Printing a fault and parsing the text gives the same fault.
 namespace verbstorm::faults {
 
 // A place where a fault can strike.

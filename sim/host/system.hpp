@@ -40,6 +40,9 @@ std::vector<std::string> names_in(const std::filesystem::path& folder);
 // An argument or environment list for exec. It points into `strings`.
 std::vector<char*> c_strings(const std::vector<std::string>& strings);
 
+// "6.12.9-amd64"
+std::string kernel_release();
+
 // As a shell reports it: the exit status, or 128 plus the signal.
 int shell_status(int wait_status);
 

@@ -6,45 +6,41 @@
 
 #include <algorithm>
 #include <map>
+#include <span>
 #include <sstream>
 
+#include "sim/core/units.hpp"
 #include "sim/input/document.hpp"
 
 namespace verbstorm::input {
 namespace {
 
-// yaml-cpp takes some tabs as part of a key, and reads ahead without limit inside brackets.
-void screen(std::string& text) {
-  std::size_t brackets = 0;
-  Position position;
-  bool indenting = true;
-  for (std::size_t at = 0; at < text.size(); ++at, ++position.column) {
-    const char byte = text[at];
-    if (byte == '\n') {
-      position = {position.line + 1, 0};
-      indenting = true;
-    } else if (byte == '\t') {
-      const std::size_t next = indenting ? text.find_first_not_of(" \t", at) : std::string::npos;
-      if (next != std::string::npos && text[next] != '\n' && text[next] != '#') {
-        throw InputError(position, "a tab cannot indent YAML; use spaces");
-      }
-      if (next != std::string::npos) {
-        std::fill_n(&text[at], next - at, ' ');
-      } else {
-        text[at] = ' ';
-        indenting = false;
-      }
-    } else if (static_cast<unsigned char>(byte) < ' ') {
-      throw InputError(position, "a control character; save this as a text file in UTF-8");
-    } else if (position.column == 1 && text.compare(at, 3, "```") == 0) {
-      throw InputError(position, "a Markdown fence; remove this line and its partner");
-    } else if (byte != ' ') {
-      indenting = false;
-      if ((byte == '[' || byte == '{') && ++brackets > max_values) {
-        throw InputError(position, fmt::format("more than {} values; split the file", max_values));
-      }
-    }
+// Names what yaml-cpp would misread or explain badly. It also reads ahead without limit inside brackets, and
+// trips over a tab before a line's first word even where YAML allows one, so those become spaces.
+std::string screened(const std::string& text) {
+  if (std::ranges::count_if(text, [](char byte) { return byte == '[' || byte == '{'; }) >
+      std::ptrdiff_t{max_values})
+    throw InputError({}, fmt::format("more than {} values; split the file", max_values));
+  std::istringstream lines(text);
+  std::string result;
+  int number = 0;
+  for (std::string line; std::getline(lines, line); result += line + '\n') {
+    const auto refuse = [at = ++number](std::size_t column, const char* why) {
+      throw InputError({at, static_cast<int>(column) + 1}, why);
+    };
+    const auto control =
+        std::ranges::find_if(line, [](unsigned char byte) { return byte < ' ' && byte != '\t'; });
+    if (control != line.end())
+      refuse(static_cast<std::size_t>(control - line.begin()),
+             "a control character; save this as a text file in UTF-8");
+    if (line.starts_with("```")) refuse(0, "a Markdown fence; remove this line and its partner");
+    const std::size_t first = line.find_first_not_of(" \t");
+    if (first != std::string::npos && line[first] != '#' && line.find('\t') < first)
+      refuse(line.find('\t'), "a tab cannot indent YAML; use spaces");
+    std::ranges::replace(std::span(line).first(std::min(line.find_first_not_of(" \t-"), line.size())), '\t',
+                         ' ');
   }
+  return result;
 }
 
 Position position_of(const YAML::Mark& mark) {
@@ -64,9 +60,13 @@ class Builder final : public YAML::EventHandler {
   void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
     add({.position = position_of(mark)}, anchor);
   }
-  void OnScalar(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
+  void OnScalar(const YAML::Mark& mark, const std::string& tag, YAML::anchor_t anchor,
                 const std::string& value) override {
-    add({.kind = Node::Kind::scalar, .text = value, .position = position_of(mark)}, anchor);
+    const bool plain = tag == "?";  // yaml-cpp leaves tabs at the end of those.
+    add({.kind = Node::Kind::scalar,
+         .text = std::string(plain ? trim(value) : value),
+         .position = position_of(mark)},
+        anchor);
   }
   void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
     const auto found = anchors_.find(anchor);
@@ -160,9 +160,7 @@ Node parse_document(std::string_view bytes) {
   if (bytes.size() > max_file_bytes) {
     throw InputError({}, fmt::format("larger than {} MiB; split the file", max_file_bytes >> 20));
   }
-  std::string text = to_text(bytes);
-  screen(text);
-  std::istringstream stream(text);
+  std::istringstream stream(screened(to_text(bytes)));
   Builder builder;
   try {
     YAML::Parser parser(stream);

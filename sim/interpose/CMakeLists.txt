@@ -1,5 +1,5 @@
-verbstorm_library(verbstorm_interpose LINK verbstorm_checks verbstorm_faults)
-verbstorm_compile_apart(poll_hooks.cpp)  # It must come before any header.
+verbstorm_library(verbstorm_interpose PARTS cm verbs waits LINK verbstorm_checks verbstorm_faults)
+verbstorm_compile_apart(waits/poll_hooks.cpp)  # It must come before any header.
 
 # Makes a program supply rdma-core's symbols, to itself and to every library that it loads.
 function(verbstorm_link_pipeline target)
@@ -8,7 +8,8 @@ function(verbstorm_link_pipeline target)
                       "LINKER:--dynamic-list=${PROJECT_SOURCE_DIR}/sim/interpose/exports.list")
 endfunction()
 
-verbstorm_tests(interpose_test LINK verbstorm_fabric -Wl,--no-as-needed PkgConfig::rdma)
+file(GLOB_RECURSE tests CONFIGURE_DEPENDS *_test.cpp)
+verbstorm_tests(interpose_test SOURCES ${tests} LINK verbstorm_fabric -Wl,--no-as-needed PkgConfig::rdma)
 if(BUILD_TESTING)
   verbstorm_link_pipeline(interpose_test)
   foreach(device rxe siw)

@@ -1,9 +1,9 @@
 #pragma once
 
-#include "sim/interpose/cm_events.hpp"
-#include "sim/interpose/completions.hpp"
-#include "sim/interpose/synchronous.hpp"
+#include "sim/interpose/cm/cm_events.hpp"
+#include "sim/interpose/cm/synchronous.hpp"
 #include "sim/interpose/tracer.hpp"
+#include "sim/interpose/verbs/completions.hpp"
 
 namespace verbstorm::interpose {
 

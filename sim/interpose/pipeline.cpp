@@ -4,8 +4,8 @@
 #include <cassert>
 #include <cerrno>
 
-#include "sim/interpose/descriptors.hpp"
 #include "sim/interpose/engine.hpp"
+#include "sim/interpose/waits/descriptors.hpp"
 
 namespace verbstorm::interpose {
 namespace {

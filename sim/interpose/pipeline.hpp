@@ -15,6 +15,9 @@
 #include "sim/faults/catalogue.hpp"
 #include "sim/faults/fault.hpp"
 
+// Supplies rdma-core's functions, and passes each call through the faults and the checks to a provider. With
+// no fault armed, the program sees what it would see alone. With one, its descriptors, events and completions
+// still agree with one another.
 namespace verbstorm::interpose {
 
 // libibverbs and librdmacm themselves. They need an environment of real threads.

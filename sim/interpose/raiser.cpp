@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "sim/interpose/cm_events.hpp"
+#include "sim/interpose/cm/cm_events.hpp"
 
 namespace verbstorm::interpose {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "sim/interpose/async_events.hpp"
 #include "sim/interpose/injector.hpp"
+#include "sim/interpose/verbs/async_events.hpp"
 
 namespace verbstorm::interpose {
 

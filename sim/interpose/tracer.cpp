@@ -8,9 +8,9 @@
 namespace verbstorm::interpose {
 namespace {
 
-enum class Moment : std::uint8_t { on_entry, on_return, as_fetched, only_failure };
+enum class TracedWhen : std::uint8_t { on_entry, on_return, as_fetched, only_failure };
 
-Moment moment(Op op) {
+TracedWhen moment(Op op) {
   switch (op) {
     case Op::ibv_open_device:
     case Op::ibv_import_device:
@@ -37,14 +37,14 @@ Moment moment(Op op) {
     case Op::rdma_create_srq:
     case Op::rdma_create_srq_ex:
     case Op::rdma_get_request:
-      return Moment::on_return;
+      return TracedWhen::on_return;
     case Op::rdma_get_cm_event:
     case Op::ibv_get_async_event:
     case Op::ibv_get_cq_event:
     case Op::ibv_poll_cq:
     case Op::ibv_start_poll:
     case Op::ibv_next_poll:
-      return Moment::as_fetched;
+      return TracedWhen::as_fetched;
     case Op::ibv_get_device_name:
     case Op::ibv_get_device_guid:
     case Op::ibv_get_device_index:
@@ -52,9 +52,9 @@ Moment moment(Op op) {
     case Op::ibv_qp_to_qp_ex:
     case Op::ibv_end_poll:
     case Op::ibv_wr_start:
-      return Moment::only_failure;
+      return TracedWhen::only_failure;
     default:
-      return Moment::on_entry;
+      return TracedWhen::on_entry;
   }
 }
 
@@ -73,20 +73,21 @@ faults::Point point_of(const ibv_wc& completion) {
 }
 
 void Tracer::enter(Entry& entry) {
-  if (!entry.call.nested && !entry.recorded && moment(entry.call.op) == Moment::on_entry) record_call(entry);
+  if (!entry.call.nested && !entry.recorded && moment(entry.call.op) == TracedWhen::on_entry)
+    record_call(entry);
 }
 
 void Tracer::leave(Entry& entry) {
   const Call& call = entry.call;
-  const Moment when = moment(call.op);
-  if (when == Moment::as_fetched && call.error == 0) {
+  const TracedWhen when = moment(call.op);
+  if (when == TracedWhen::as_fetched && call.error == 0) {
     record_fetched(entry);
   } else if (call.nested || (call.error != 0 && call.injected)) {
     return;  // An injected failure has the fault's own line.
   } else if (call.error != 0) {
-    const bool empty = when == Moment::as_fetched && (call.error == EAGAIN || call.error == ENOENT);
+    const bool empty = when == TracedWhen::as_fetched && (call.error == EAGAIN || call.error == ENOENT);
     if (!empty) record_call(entry);
-  } else if (when == Moment::on_return && !entry.recorded) {
+  } else if (when == TracedWhen::on_return && !entry.recorded) {
     record_call(entry);
   }
 }

@@ -5,7 +5,8 @@
 
 #include "sim/core/result.hpp"
 
-// Results as files. Text from users stays text in each, whatever bytes it holds.
+// Results as files. A report only renders a RunResult, and never judges one. Text from users stays text in
+// each format, whatever bytes it holds.
 namespace verbstorm::report {
 
 std::string to_json(std::span<const RunResult> results);

@@ -40,8 +40,9 @@ std::string anchor(std::size_t result, std::size_t finding) {
 }
 
 std::string summary_row(const RunResult& result, std::size_t number) {
-  std::string outcome = markup(result.reason);
-  for (std::size_t index = 0; index < result.findings.size(); ++index) {
+  std::string outcome =
+      markup(result.same_cause_as.empty() ? result.reason : "the same cause as " + result.same_cause_as);
+  for (std::size_t index = 0; index < result.findings.size() && result.same_cause_as.empty(); ++index) {
     const Finding& finding = result.findings[index];
     outcome += fmt::format(R"({}<a class="{}" href="#{}">{}</a>)", outcome.empty() ? "" : ", ",
                            name(finding.severity), anchor(number, index), markup(title(finding)));
@@ -96,13 +97,14 @@ std::string to_html(std::span<const RunResult> results) {
     const RunResult& result = results[number];
     (result.verdict != Verdict::pass || !result.findings.empty() ? failed : others) +=
         summary_row(result, number);
-    for (std::size_t index = 0; index < result.findings.size(); ++index) {
+    for (std::size_t index = 0; index < result.findings.size() && result.same_cause_as.empty(); ++index) {
       const Finding& finding = result.findings[index];
       (finding.severity == Severity::error ? errors : warnings) +=
           finding_section(result, finding, anchor(number, index));
     }
   }
-  std::string html = fmt::format("{}<p>{}</p>\n<table>\n{}</table>\n", page_head, tally(results), failed);
+  std::string html = fmt::format("{}<p class=\"soft\">{}</p>\n<p>{}</p>\n<table>\n{}</table>\n", page_head,
+                                 markup(origin(results).text()), tally(results), failed);
   if (!others.empty())
     html +=
         "<details><summary>Runs with nothing to report</summary><table>\n" + others + "</table></details>\n";

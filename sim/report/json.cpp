@@ -58,6 +58,8 @@ Json result_json(const RunResult& result) {
   set_if_any(json, "reason", result.reason);
   set_if_any(json, "replay", result.replay);
   set_if_any(json, "rerun", result.rerun);
+  set_if_any(json, "same_cause_as", result.same_cause_as);
+  if (result.reproduced) json["reproduced"] = *result.reproduced;
   // Apart, so that a run that passed has no findings.
   json["findings"] = Json::array();
   json["warnings"] = Json::array();
@@ -72,6 +74,10 @@ Json result_json(const RunResult& result) {
 std::string to_json(std::span<const RunResult> results) {
   Json json;
   json["version"] = 1;
+  const Origin from = origin(results);
+  json["verbstorm"] = from.version;
+  json["kernel"] = from.kernel;
+  json["date"] = from.date;
   Json& all = json["results"] = Json::array();
   for (const RunResult& result : results) all.push_back(result_json(result));
   return dump(json, 2) + '\n';

@@ -1,6 +1,7 @@
 #include "sim/report/phrases.hpp"
 
-#include <fmt/core.h>
+#include <fmt/chrono.h>
+#include <sys/utsname.h>
 
 #include <algorithm>
 #include <cctype>
@@ -43,8 +44,9 @@ std::string title(const Finding& finding) {
 }
 
 std::string setting(const RunResult& result) {
-  std::string text = result.backend;
+  std::string text = result.reproduced == false ? "not repeated" : "";
   const auto add = [&](const std::string& part) { text += text.empty() ? part : ", " + part; };
+  if (!result.backend.empty()) add(result.backend);
   if (!result.device.empty() && result.device != "sim-strict" && result.device != result.backend) {
     add(result.device);
   }
@@ -85,6 +87,22 @@ std::string path_word(const std::string& path) {
 std::string replay_command(const RunResult& result) {
   return result.replay.empty() || !result.rerun.empty() ? result.rerun
                                                         : "verbstorm replay " + path_word(result.replay);
+}
+
+std::string Origin::text() const {
+  return fmt::format("verbstorm {}, Linux {}, {}", version, kernel, date);
+}
+
+Origin origin(const std::string& kernel) {
+  utsname system{};
+  ::uname(&system);
+  return {VERBSTORM_VERSION, kernel.empty() ? system.release : kernel,
+          fmt::format("{:%FT%T}Z", fmt::gmtime(std::time(nullptr)))};
+}
+
+Origin origin(std::span<const RunResult> results) {
+  const auto real = std::ranges::find_if(results, [](const RunResult& each) { return !each.kernel.empty(); });
+  return origin(real != results.end() ? real->kernel : "");
 }
 
 std::string tally(std::span<const RunResult> results) {

@@ -20,6 +20,16 @@ std::string shell_word(const std::string& word);
 std::string path_word(const std::string& path);
 // A command that repeats the run, or empty.
 std::string replay_command(const RunResult& result);
+// Where a report comes from.
+struct Origin {
+  std::string version;
+  std::string kernel;
+  std::string date;  // ISO 8601, in UTC.
+  [[nodiscard]] std::string text() const;
+};
+// The kernel is that of the real devices, or else the one that this process runs on.
+Origin origin(const std::string& kernel);
+Origin origin(std::span<const RunResult> results);
 // "7 passed, 1 failed"
 std::string tally(std::span<const RunResult> results);
 // The first error, else the first warning, else null.

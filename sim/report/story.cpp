@@ -187,7 +187,7 @@ Lines brief_lines(const RunResult& result, const Finding* told, std::size_t most
 Lines replay_lines(const RunResult& result) {
   const std::string command = replay_command(result);
   if (command.empty()) return {};
-  return {"", fmt::format("  {}: {}", result.replay.empty() ? "rerun" : "replay", printable(command))};
+  return {"", fmt::format("  {}: {}", result.rerun.empty() ? "replay" : "rerun", printable(command))};
 }
 
 std::string failure_story(const RunResult& result, const Finding& finding, Style style) {
@@ -232,7 +232,7 @@ std::string story(const RunResult& result, Style style) {
 }
 
 std::string full_story(const RunResult& result) {
-  Lines lines;
+  Lines lines{"", printable(origin(result.kernel).text())};
   for (const std::string_view reason : lines_of(result.reason)) lines.push_back(printable(reason));
   for (const Finding& finding : result.findings) {
     lines.emplace_back();

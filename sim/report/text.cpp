@@ -1,6 +1,7 @@
 #include "sim/report/text.hpp"
 
 #include <fmt/core.h>
+#include <unicode/utf8.h>
 
 #include <algorithm>
 #include <array>
@@ -9,29 +10,21 @@ namespace verbstorm::report {
 namespace {
 
 bool continues(char byte) {
-  return (static_cast<unsigned char>(byte) & 0xc0) == 0x80;
+  return U8_IS_TRAIL(byte);
 }
 
 // Terminals obey the controls, XML forbids the non-characters, and the rest reorder or break the line.
-bool is_safe(char32_t code) {
+bool is_safe(UChar32 code) {
   return code >= 0x20 && (code < 0x7f || code > 0x9f) && (code < 0x2028 || code > 0x202e) &&
-         (code < 0x2066 || code > 0x2069) && (code < 0xd800 || code > 0xdfff) && code != 0xfffe &&
-         code != 0xffff && code <= 0x10ffff;
+         (code < 0x2066 || code > 0x2069) && code != 0xfffe && code != 0xffff;
 }
 
 // The length of the first character, or 0 if it is malformed or unsafe.
 std::size_t safe_length(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text.front());
-  if (lead < 0x80) return is_safe(lead) ? 1 : 0;
-  const std::size_t length = lead >= 0xf8 ? 0 : lead >= 0xf0 ? 4 : lead >= 0xe0 ? 3 : lead >= 0xc0 ? 2 : 0;
-  if (length == 0 || length > text.size()) return 0;
-  char32_t code = lead & (0x7fU >> length);
-  for (const char byte : text.substr(1, length - 1)) {
-    if (!continues(byte)) return 0;
-    code = code << 6 | (static_cast<unsigned char>(byte) & 0x3fU);
-  }
-  constexpr std::array<char32_t, 5> lowest{0, 0, 0x80, 0x800, 0x10000};
-  return code >= lowest.at(length) && is_safe(code) ? length : 0;
+  std::size_t length = 0;
+  UChar32 code = 0;
+  U8_NEXT(reinterpret_cast<const std::uint8_t*>(text.data()), length, text.size(), code);
+  return is_safe(code) ? length : 0;
 }
 
 // How many bytes the first `columns` characters take.

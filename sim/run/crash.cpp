@@ -7,13 +7,15 @@
 #include <csignal>
 #include <cstring>
 
+#include "sim/core/failure.hpp"
 #include "sim/core/fatal_signal.hpp"
+#include "sim/core/invariant.hpp"
 #include "sim/sched/sanitizers.hpp"
 
 namespace verbstorm::run {
 namespace {
 
-Witness* listener = nullptr;
+Observer* listener = nullptr;
 
 TitledStack bare(std::string title, const RawStack& stack) {
   TitledStack result{std::move(title), {}};
@@ -56,8 +58,8 @@ std::string_view line_after(std::string_view text, std::string_view marker) {
 
 }  // namespace
 
-void report_crashes_to(Witness& witness) {
-  listener = &witness;
+void report_crashes_to(Observer& observer) {
+  listener = &observer;
   prepare_for_crash();
   struct sigaction action{};
   action.sa_sigaction = on_signal;
@@ -78,6 +80,8 @@ void resolve_addresses(Finding& finding) {
 }
 
 Finding explain_death(int status, std::string_view errors) {
+  if (const std::string_view rule = line_after(errors, broken_invariant_prefix); !rule.empty())
+    throw RigBroke(fmt::format("a fault in the bench itself: {}", rule));
   if (const std::string_view summary = line_after(errors, "SUMMARY: ThreadSanitizer: "); !summary.empty()) {
     return {"data-race", std::string(summary)};
   }

@@ -23,7 +23,7 @@ struct Schedule {
 };
 
 // A journal that must not return from an error: the tasks of a run cannot be unwound.
-class Witness : public Journal {
+class Observer : public Journal {
  public:
   virtual void on_device(const std::string& /*name*/) {}
   virtual void on_choice(const sched::Choice& /*choice*/) {}

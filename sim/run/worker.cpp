@@ -1,7 +1,6 @@
 #include "sim/run/worker.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
 #include <poll.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
@@ -11,24 +10,22 @@
 
 #include <algorithm>
 #include <csignal>
-#include <cstring>
+#include <cstdio>
 
-#include "sim/core/failure.hpp"
+#include "sim/host/system.hpp"
 
 namespace verbstorm::run {
 namespace {
 
-[[noreturn]] void fail(std::string_view what) {
-  throw RigBroke(fmt::format("cannot {}: {}", what, std::strerror(errno)));
-}
-
 [[noreturn]] void live(const std::function<void()>& body, pid_t supervisor, int errors) noexcept {
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (::getppid() != supervisor) ::_exit(0);
-  std::signal(SIGINT, SIG_IGN);
-  std::signal(SIGTERM, SIG_IGN);
-  const rlimit none{0, 0};
-  ::setrlimit(RLIMIT_CORE, &none);
+  // Not SIG_IGN, nor a hard limit: a program that the worker starts would inherit those.
+  for (const int signal : {SIGINT, SIGTERM}) std::signal(signal, [](int /*signal*/) {});
+  rlimit core{};
+  ::getrlimit(RLIMIT_CORE, &core);
+  core.rlim_cur = 0;
+  ::setrlimit(RLIMIT_CORE, &core);
   ::dup2(errors, STDERR_FILENO);
   body();
   ::_exit(0);
@@ -37,28 +34,25 @@ namespace {
 }  // namespace
 
 MemoryFile::MemoryFile() : file_(::memfd_create("verbstorm", MFD_CLOEXEC)) {
-  if (!file_ || ::fcntl(file_.get(), F_SETFL, O_APPEND) != 0) fail("make a file in memory");
+  if (!file_ || ::fcntl(file_.get(), F_SETFL, O_APPEND) != 0) host::fail_to("make a file in memory");
 }
 
 std::string MemoryFile::contents() const {
-  std::string bytes(static_cast<std::size_t>(std::max<off_t>(::lseek(file_.get(), 0, SEEK_END), 0)), '\0');
-  bytes.resize(
-      static_cast<std::size_t>(std::max<ssize_t>(::pread(file_.get(), bytes.data(), bytes.size(), 0), 0)));
-  return bytes;
+  return host::read_all(file_.get());
 }
 
 Worker::Worker(const std::function<void()>& body) {
   const pid_t supervisor = ::getpid();
   std::fflush(nullptr);
   pid_ = ::fork();
-  if (pid_ < 0) fail("start a worker");
+  if (pid_ < 0) host::fail_to("start a worker");
   if (pid_ == 0) live(body, supervisor, errors_.descriptor());
   ended_ = host::Descriptor(static_cast<int>(::syscall(SYS_pidfd_open, pid_, 0)));
   if (ended_) return;
   const int error = errno;
   reap();
   errno = error;
-  fail("watch a worker");
+  host::fail_to("watch a worker");
 }
 
 Worker::~Worker() {
@@ -80,7 +74,7 @@ int Worker::reap() {
   int status = 0;
   while (::waitpid(pid_, &status, 0) < 0 && errno == EINTR) continue;
   pid_ = 0;
-  return WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status);
+  return host::shell_status(status);
 }
 
 }  // namespace verbstorm::run

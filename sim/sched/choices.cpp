@@ -17,7 +17,7 @@ namespace {
 // A running digest of the points passed.
 class Progress {
  public:
-  void pass(const Point& point) {
+  void pass(const Position& point) {
     ++points_;
     hash_ =
         mix(hash_ + static_cast<std::uint64_t>(point.now.count()), point.object.key() * 1021 + point.task);
@@ -35,7 +35,7 @@ class Recording final : public Strategy {
   Recording(std::unique_ptr<Strategy> inner, std::function<void(const Choice&)> sink)
       : inner_(std::move(inner)), sink_(std::move(sink)) {}
 
-  Duration pause(const Point& point, const Timers& timers) override {
+  Duration pause(const Position& point, const Timers& timers) override {
     progress_.pass(point);
     if (progress_.points() == next_check_) {
       next_check_ *= 2;
@@ -48,7 +48,7 @@ class Recording final : public Strategy {
     return length;
   }
 
-  std::size_t pick(const Point& point, std::span<const Candidate> candidates) override {
+  std::size_t pick(const Position& point, std::span<const Candidate> candidates) override {
     const std::size_t index = inner_->pick(point, candidates);
     if (index != 0) sink_({point.task, point.count, Choice::Kind::run, candidates[index].task});
     return index;
@@ -67,7 +67,7 @@ class Replaying final : public Strategy {
     for (const Choice& choice : choices) pending_[choice.task].push_back(choice);
   }
 
-  Duration pause(const Point& point, const Timers& /*timers*/) override {
+  Duration pause(const Position& point, const Timers& /*timers*/) override {
     progress_.pass(point);
     if (const auto check = take(point, Choice::Kind::check)) {
       if (check->value != progress_.digest()) {
@@ -79,7 +79,7 @@ class Replaying final : public Strategy {
     return choice ? Duration(choice->value) : Duration{};
   }
 
-  std::size_t pick(const Point& point, std::span<const Candidate> candidates) override {
+  std::size_t pick(const Position& point, std::span<const Candidate> candidates) override {
     const auto choice = take(point, Choice::Kind::run);
     if (!choice) return 0;
     const auto found = std::find_if(candidates.begin(), candidates.end(),
@@ -90,7 +90,7 @@ class Replaying final : public Strategy {
   }
 
  private:
-  std::optional<Choice> take(const Point& point, Choice::Kind kind) {
+  std::optional<Choice> take(const Position& point, Choice::Kind kind) {
     const auto found = pending_.find(point.task);
     if (found == pending_.end()) return std::nullopt;
     std::deque<Choice>& own = found->second;
@@ -103,7 +103,7 @@ class Replaying final : public Strategy {
     return choice;
   }
 
-  void diverge(const Point& point, const std::string& why) const {
+  void diverge(const Position& point, const std::string& why) const {
     if (!diverged_) return;
     diverged_(fmt::format("at scheduling point {} ({:.6f} s), {}", progress_.points(),
                           std::chrono::duration<double>(point.now).count(), why));

@@ -15,7 +15,7 @@ class PartialOrderSampling final : public Strategy {
  public:
   explicit PartialOrderSampling(std::uint64_t seed) : random_(seed) {}
 
-  std::size_t pick(const Point& /*point*/, std::span<const Candidate> candidates) override {
+  std::size_t pick(const Position& /*point*/, std::span<const Candidate> candidates) override {
     std::size_t best = 0;
     std::uint64_t highest = 0;
     for (std::size_t i = 0; i < candidates.size(); ++i) {

@@ -24,14 +24,14 @@ class Pauses final : public Strategy {
         longest_short_(limits.longest_short),
         left_(limits.most) {}
 
-  Duration pause(const Point& point, const Timers& timers) override {
+  Duration pause(const Position& point, const Timers& timers) override {
     if (left_ == 0) return {};
     if (!random_.one_in(odds_ * novelty_.visit(point.object.key() * 1021 + point.task))) return {};
     --left_;
     return random_.below(4) < long_quarters_ ? until_a_timeout(point.now, timers) : short_pause();
   }
 
-  std::size_t pick(const Point& point, std::span<const Candidate> candidates) override {
+  std::size_t pick(const Position& point, std::span<const Candidate> candidates) override {
     return inner_->pick(point, candidates);
   }
 

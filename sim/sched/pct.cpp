@@ -16,7 +16,7 @@ class Pct final : public Strategy {
  public:
   explicit Pct(std::uint64_t seed) : random_(seed), mean_gap_(32U << random_.below(6)) { draw_gap(); }
 
-  std::size_t pick(const Point& point, std::span<const Candidate> candidates) override {
+  std::size_t pick(const Position& point, std::span<const Candidate> candidates) override {
     if (--gap_ == 0) {
       priority(point.task) = --bottom_;
       draw_gap();

@@ -11,7 +11,7 @@ class RandomWalk final : public Strategy {
  public:
   explicit RandomWalk(std::uint64_t seed) : random_(seed), switch_odds_(1U << 2 * random_.below(4)) {}
 
-  std::size_t pick(const Point& point, std::span<const Candidate> candidates) override {
+  std::size_t pick(const Position& point, std::span<const Candidate> candidates) override {
     if (candidates.front().task == point.task && !random_.one_in(switch_odds_)) return 0;
     return random_.below(static_cast<std::uint32_t>(candidates.size()));
   }

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "sim/core/failure.hpp"
+#include "sim/core/invariant.hpp"
 #include "sim/sched/sanitizers.hpp"
 
 namespace verbstorm::sched {
@@ -28,8 +29,8 @@ Scheduler::Scheduler(Strategy& strategy, Environment& delays) : strategy_(strate
 
 Scheduler::~Scheduler() = default;
 
-Ending Scheduler::run(const char* name, std::function<void()> first, Time deadline) {
-  assert(slots_.size() == first_task && "a scheduler makes one run");
+StopReason Scheduler::run(const char* name, std::function<void()> first, Time deadline) {
+  invariant(slots_.size() == first_task, "a scheduler makes one run");
   deadline_ = deadline;
   current_ = slots_[spawn(name, std::move(first))].task.get();
   host_.switch_to(current_->fiber);
@@ -41,7 +42,7 @@ Ending Scheduler::run(const char* name, std::function<void()> first, Time deadli
 
 std::vector<Sleeper> Scheduler::sleepers() const {
   std::vector<Sleeper> all;
-  for (const Slot& slot : slots_) {
+  for (const TaskEntry& slot : slots_) {
     const Task* task = slot.task.get();
     if (task == nullptr || task->state == Task::State::finished) continue;
     const bool asleep = task->state == Task::State::asleep;
@@ -53,7 +54,7 @@ std::vector<Sleeper> Scheduler::sleepers() const {
 }
 
 std::string Scheduler::task_name(TaskId task) const {
-  const Slot& slot = slots_.at(task);
+  const TaskEntry& slot = slots_.at(task);
   const Side side = slot.task && slot.task->label.side != Side::none ? slot.task->label.side : slot.side;
   return side == Side::none ? slot.name : fmt::format("{}: {}", name(side), slot.name);
 }
@@ -130,7 +131,7 @@ void Scheduler::yield() {
 }
 
 bool Scheduler::wait(WaitQueue* queue, Time deadline, WaitReason reason, const TaskId* holder) {
-  assert(current() != 0 && "only a task can wait");
+  invariant(current() != 0, "only a task can wait");
   Task& task = *current_;
   task.state = Task::State::asleep;
   task.reason = reason;
@@ -164,7 +165,7 @@ void Scheduler::wake(TaskId task) {
 }
 
 void Scheduler::wake(Task& task) {
-  assert(task.state == Task::State::asleep && "only a sleeping task can be woken");
+  invariant(task.state == Task::State::asleep, "only a sleeping task can be woken");
   if (task.queue != nullptr) dequeue(task);
   timers_.cancel(std::exchange(task.timeout, 0));
   task.state = Task::State::ready;
@@ -172,7 +173,7 @@ void Scheduler::wake(Task& task) {
 }
 
 void Scheduler::enqueue(Task& task, WaitQueue& queue) {
-  assert(task.queue == nullptr && "a task waits in one queue at a time");
+  invariant(task.queue == nullptr, "a task waits in one queue at a time");
   task.queue = &queue;
   if (queue.waiters == 0) {
     queue.waiters = task.id;
@@ -192,14 +193,14 @@ void Scheduler::dequeue(Task& task) {
 }
 
 void Scheduler::leave_ready() {
-  assert(ready_.front().task == current_->id && "the running task is the first of those that are ready");
+  invariant(ready_.front().task == current_->id, "the running task is the first of those that are ready");
   ready_.erase(ready_.begin());
 }
 
 // Returns the task to run, now first in ready_, or null if the run is over.
 Scheduler::Task* Scheduler::choose(ObjectRef object) {
   if (++points_since_tick_ > most_points_per_tick_) {
-    ending_ = Ending::spinning;
+    ending_ = StopReason::spinning;
     return nullptr;
   }
   for (;;) {
@@ -207,7 +208,7 @@ Scheduler::Task* Scheduler::choose(ObjectRef object) {
     if (ready_.empty()) {
       // While something is being held back, the wait for the next timer is injected delay too.
       if (next == never || (!delays_.delaying() && next - delays_.injected_delay() > deadline_)) {
-        ending_ = next == never ? Ending::deadlock : Ending::overdue;
+        ending_ = next == never ? StopReason::deadlock : StopReason::overdue;
         return nullptr;
       }
       fire_timers();
@@ -217,7 +218,7 @@ Scheduler::Task* Scheduler::choose(ObjectRef object) {
     if (!clock_competes && ready_.size() == 1) break;
     if (clock_competes) ready_.push_back({clock_task, {}});
     const std::size_t index = strategy_.pick({current_->id, current_->points, object, now_}, ready_);
-    assert(index < ready_.size() && "a strategy picks one of the candidates");
+    invariant(index < ready_.size(), "a strategy picks one of the candidates");
     if (clock_competes) ready_.pop_back();
     if (index < ready_.size()) {
       const Candidate chosen = ready_[index];
@@ -233,7 +234,7 @@ Scheduler::Task* Scheduler::choose(ObjectRef object) {
 }
 
 void Scheduler::fire_timers() {
-  assert(!in_timer_ && "a timer must not wait");
+  invariant(!in_timer_, "a timer must not wait");
   if (const Time next = timers_.next(); next > now_) {
     now_ = next;
     points_since_tick_ = 0;
@@ -247,7 +248,7 @@ void Scheduler::fire_timers() {
 }
 
 void Scheduler::switch_to(Task* next) {
-  assert((next == nullptr || next->state == Task::State::ready) && "only a ready task can run");
+  invariant((next == nullptr || next->state == Task::State::ready), "only a ready task can run");
   if (next == current_) return;
   Task& task = *std::exchange(current_, next);
   task.fiber.switch_to(next != nullptr ? next->fiber : host_);

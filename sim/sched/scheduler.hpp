@@ -11,7 +11,7 @@
 
 namespace verbstorm::sched {
 
-enum class Ending : std::uint8_t {
+enum class StopReason : std::uint8_t {
   finished,  // The first task returned.
   deadlock,  // No task can run and no timer is set.
   overdue,   // Virtual time reached the deadline.
@@ -39,7 +39,7 @@ class Scheduler {
   ~Scheduler();
 
   // A Failure thrown by any task ends the run and is thrown again from here.
-  Ending run(const char* name, std::function<void()> first, Time deadline);
+  StopReason run(const char* name, std::function<void()> first, Time deadline);
   [[nodiscard]] std::vector<Sleeper> sleepers() const;
   // For work that is known to be long: so many more scheduling points in one instant are not yet spinning.
   void allow_points_per_tick(std::uint64_t more) { most_points_per_tick_ += more; }
@@ -86,7 +86,7 @@ class Scheduler {
     std::function<void()> body;
     Fiber fiber;
   };
-  struct Slot {
+  struct TaskEntry {
     const char* name = "bench";
     Side side = Side::none;
     std::unique_ptr<Task> task;  // Null once joined.
@@ -108,7 +108,7 @@ class Scheduler {
   std::function<void(Duration)> on_pause_;
   Timers timers_;
   Fiber host_;
-  std::vector<Slot> slots_;       // By task id.
+  std::vector<TaskEntry> slots_;  // By task id.
   std::vector<Candidate> ready_;  // The running task, then the others in the order they woke.
   Task* current_ = nullptr;
   Time now_{};
@@ -116,7 +116,7 @@ class Scheduler {
   std::uint64_t points_since_tick_ = 0;
   std::uint64_t most_points_per_tick_ = 5'000'000;
   bool in_timer_ = false;
-  Ending ending_ = Ending::finished;
+  StopReason ending_ = StopReason::finished;
   std::exception_ptr failure_;
 };
 

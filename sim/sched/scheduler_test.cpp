@@ -22,7 +22,7 @@ class World {
   explicit World(std::unique_ptr<Strategy> strategy = plain_order())
       : strategy_(std::move(strategy)), environment(*strategy_, 1), scheduler(environment.scheduler()) {}
 
-  Ending run(const std::function<void()>& body, Time deadline = 1h) {
+  StopReason run(const std::function<void()>& body, Time deadline = 1h) {
 #ifdef __SANITIZE_ADDRESS__
     const __lsan::ScopedDisabler stuck_fibers_keep_what_they_hold;
 #endif
@@ -148,7 +148,7 @@ TEST(Scheduler, ADeadlockNamesWhoWaitsForWhat) {
   World world;
   WaitQueue queue;
   const std::function<void()> stuck = [&] { world.scheduler.wait(&queue, never, {"an ack of", shared}); };
-  EXPECT_EQ(world.run([&] { world.scheduler.join(world.spawn("stuck", stuck)); }), Ending::deadlock);
+  EXPECT_EQ(world.run([&] { world.scheduler.join(world.spawn("stuck", stuck)); }), StopReason::deadlock);
   EXPECT_THAT(world.environment.describe_waits(), ElementsAre("\"main\" waits for the end of \"stuck\"",
                                                               "\"stuck\" waits for an ack of atomic#1"));
   EXPECT_GT(world.scheduler.sleepers().back().stack.depth, 2);
@@ -161,13 +161,13 @@ TEST(Scheduler, EndlessSleepersAndSpinnersAreStopped) {
                   for (;;) sleeper.sleep(1s);
                 },
                 10s),
-            Ending::overdue);
+            StopReason::overdue);
   EXPECT_EQ(sleeper.scheduler.now(), 10s);
   World spinner;
   EXPECT_EQ(spinner.run([&] {
     for (;;) spinner.scheduler.point(shared);
   }),
-            Ending::spinning);
+            StopReason::spinning);
 }
 
 TEST(Scheduler, EachTaskKeepsItsOwnExceptionAndErrno) {

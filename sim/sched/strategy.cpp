@@ -10,7 +10,9 @@ namespace verbstorm::sched {
 namespace {
 
 class PlainOrder final : public Strategy {
-  std::size_t pick(const Point& /*point*/, std::span<const Candidate> /*candidates*/) override { return 0; }
+  std::size_t pick(const Position& /*point*/, std::span<const Candidate> /*candidates*/) override {
+    return 0;
+  }
 };
 
 }  // namespace

@@ -20,7 +20,7 @@ struct Candidate {
 };
 
 // Where the running task stands. Its own count of points moves little when other tasks are reordered.
-struct Point {
+struct Position {
   TaskId task = 0;
   std::uint32_t count = 0;
   ObjectRef object;
@@ -32,10 +32,10 @@ class Strategy {
   virtual ~Strategy() = default;
 
   // Asked once at each point that the task could run on from: how long to take it off the CPU.
-  virtual Duration pause(const Point& /*point*/, const Timers& /*timers*/) { return {}; }
+  virtual Duration pause(const Position& /*point*/, const Timers& /*timers*/) { return {}; }
   // Asked when there are two or more candidates; returns an index. The first is the plain choice: the running
   // task if it can go on, or else the one that has waited longest. The clock, if present, is last.
-  virtual std::size_t pick(const Point& point, std::span<const Candidate> candidates) = 0;
+  virtual std::size_t pick(const Position& point, std::span<const Candidate> candidates) = 0;
 };
 
 std::unique_ptr<Strategy> random_walk(std::uint64_t seed);

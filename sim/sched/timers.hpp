@@ -26,7 +26,7 @@ class Timers {
       return time != other.time ? time < other.time : id < other.id;
     }
   };
-  struct Slot {
+  struct Timer {
     TimerId id = 0;
     std::size_t position = 0;
     std::function<void()> action;
@@ -39,7 +39,7 @@ class Timers {
   void place(Entry entry, std::size_t position);
 
   std::vector<Entry> heap_;
-  std::vector<Slot> slots_;
+  std::vector<Timer> slots_;
   std::vector<std::size_t> free_slots_;
   TimerId serial_ = 0;
 };

@@ -5,7 +5,7 @@ if(NOT benchmark_FOUND)
 endif()
 
 add_executable(bench-micro micro.cpp)
-target_link_libraries(bench-micro PRIVATE verbstorm_run benchmark::benchmark)
+target_link_libraries(bench-micro PRIVATE verbstorm_rtrs_run benchmark::benchmark)
 verbstorm_link_pipeline(bench-micro)
 
 add_executable(bench main.cpp device_rows.cpp rows.cpp simulator_rows.cpp table.cpp json.cpp)

@@ -6,10 +6,10 @@
 
 #include <boost/context/fiber.hpp>
 
-#include "sim/host/guest.hpp"
-#include "sim/scenario/run/execute.hpp"
-#include "sim/scenario/yaml.hpp"
+#include "sim/guest/guest.hpp"
 #include "sim/sched/fiber_environment.hpp"
+#include "sim/targets/rtrs/run/execute.hpp"
+#include "sim/targets/rtrs/yaml.hpp"
 
 namespace verbstorm::bench {
 namespace {
@@ -30,7 +30,7 @@ BENCHMARK(bare_switch);
 
 // Of two tasks, the one that is not running.
 class Alternate final : public sched::Strategy {
-  std::size_t pick(const sched::Point&, std::span<const sched::Candidate>) override { return 1; }
+  std::size_t pick(const sched::Position&, std::span<const sched::Candidate>) override { return 1; }
 };
 
 void scheduling_point(benchmark::State& state) {
@@ -59,7 +59,7 @@ void scheduling_point(benchmark::State& state) {
 BENCHMARK(scheduling_point);
 
 // A run that goes wrong must not be timed.
-class StrictWitness final : public run::Witness {
+class StrictObserver final : public run::Observer {
  public:
   void add(const TraceLine&) override {}
   void add(const Finding& finding) override {
@@ -91,12 +91,12 @@ scenario::Scenario open_io_close(int paths, int requests, const std::string& bef
 
 // As a fuzz worker runs it: checks on, tracing off, and a new seed each time.
 void simulate(benchmark::State& state, const scenario::Scenario& scenario) {
-  StrictWitness witness;
-  run::Options options;
+  StrictObserver observer;
+  scenario::Options options;
   const long before = peak_kibibytes();
   for ([[maybe_unused]] auto turn : state) {
     ++options.seed;
-    run::execute(scenario, options, witness, false);
+    scenario::execute(scenario, options, observer, false);
   }
   static const long at_start = before;
   state.counters["grown_kib"] = static_cast<double>(peak_kibibytes() - at_start);
@@ -113,11 +113,12 @@ void run_on_rxe(benchmark::State& state) {
   if (!host::inside_guest()) return state.SkipWithError("it runs only in the guest");
   scenario::Scenario scenario = open_io_close(1, 16);
   scenario.steps.push_back({scenario::Sleep{}});
-  StrictWitness witness;
-  run::execute(scenario, {.backend = "rxe"}, witness, false);  // The emulator translates the code once.
+  StrictObserver observer;
+  scenario::execute(scenario, {.backend = Backend::rxe}, observer,
+                    false);  // The emulator translates the code once.
   for ([[maybe_unused]] auto turn : state) {
-    run::execute(scenario, {.backend = "rxe"}, witness, false);
-    state.SetIterationTime(std::chrono::duration<double>(witness.last_step - witness.devices_made).count());
+    scenario::execute(scenario, {.backend = Backend::rxe}, observer, false);
+    state.SetIterationTime(std::chrono::duration<double>(observer.last_step - observer.devices_made).count());
   }
 }
 BENCHMARK(run_on_rxe)->UseManualTime()->Iterations(3);

@@ -5,7 +5,7 @@
 #include <charconv>
 
 #include "sim/core/files.hpp"
-#include "sim/host/guest.hpp"
+#include "sim/guest/guest.hpp"
 #include "tools/verbstorm/piped_inputs.hpp"
 #include "tools/verbstorm/subcommand.hpp"
 #include "tools/verbstorm/variants.hpp"
@@ -33,22 +33,29 @@ void GuestChoice::check() const {
   if (host_ && !kernel_.empty()) throw BadInput("--kernel is for the guest, so it cannot go with --host");
 }
 
+bool GuestChoice::devices_are_here() const {
+  return host_ || host::inside_guest();
+}
+
+int GuestChoice::run_in_guest(std::vector<std::filesystem::path> writable) const {
+  std::vector<std::string> command = own_arguments();
+  command.front() = own_program();
+  return host::run_in_guest(command, {.writable = std::move(writable), .kernel = kernel_});
+}
+
 std::optional<int> GuestChoice::move_to_guest(Output& output) const {
   check();
   output.discard_earlier_reports();
-  if (host_ || host::inside_guest()) return std::nullopt;
-  std::vector<std::string> command = own_arguments();
-  command.front() = own_program();
-  return host::run_in_guest(command, {.writable = output.folders_for_guest(), .kernel = kernel_});
+  return devices_are_here() ? std::nullopt : std::optional(run_in_guest(output.folders_for_guest()));
 }
 
 std::string GuestChoice::words() const {
   return host_ ? " --host" : kernel_.empty() ? "" : " --kernel " + path_word(kernel_);
 }
 
-void Backend::add_options(cli::Command& command) {
-  command.choice("--backend", {"sim", "rxe", "siw"}, "The simulator (default), or real devices in the guest",
-                 backend_);
+void BackendChoice::add_options(cli::Command& command) {
+  command.option("--backend", "sim|rxe|siw", "The simulator (default), or real devices in the guest",
+                 [this](const std::string& text) { backend_ = parse_backend(text); });
   command.choice(
       "--profile", {"strict", "rxe", "siw"},
       "The device that the simulator imitates (default strict; a generated scenario draws its own)",
@@ -60,37 +67,44 @@ void Backend::add_options(cli::Command& command) {
   guest_.add_options(command);
 }
 
-void Backend::load(const Output& output) const {
-  const bool simulated = backend_ == "sim";
+void BackendChoice::check() const {
+  const bool simulated = backend_ == Backend::sim;
   if (simulated && !guest_.words().empty()) throw BadInput("--host and --kernel need --backend rxe or siw");
   if (!simulated && !profile_.empty())
     throw BadInput("--profile is for the simulator; a real device is what it is");
   guest_.check();
+}
+
+std::optional<int> BackendChoice::enter(Output& output) const {
+  check();
   keep_piped_inputs(output.folder());
   load_defect(defect_);
-}
-
-std::optional<int> Backend::enter(Output& output) const {
-  load(output);
   output.discard_earlier_reports();
-  return backend_ == "sim" ? std::nullopt : guest_.move_to_guest(output);
+  return backend_ == Backend::sim ? std::nullopt : guest_.move_to_guest(output);
 }
 
-run::Options Backend::options_for(const scenario::Scenario& scenario) const {
-  run::Options options{.backend = backend_, .defect = defect_};
+scenario::Options BackendChoice::options_for(const scenario::Scenario& scenario) const {
+  scenario::Options options{.backend = backend_, .defect = defect_};
   options.seed = seed_.value_or(scenario.seed.value_or(options.seed));
   if (!scenario.profile.empty()) options.profile = scenario.profile;
   if (!profile_.empty()) options.profile = profile_;
   return options;
 }
 
-std::string Backend::rerun_command(const std::filesystem::path& file, const run::Options& options) const {
+scenario::TargetSettings BackendChoice::target_for(std::optional<scenario::Scenario> scenario) const {
+  check();
+  scenario::Options options = options_for(scenario.value_or(scenario::Scenario{}));
+  return {std::move(scenario), std::move(options), !profile_.empty()};
+}
+
+std::string BackendChoice::rerun_command(const std::filesystem::path& file,
+                                         const scenario::Options& options) const {
   return fmt::format("verbstorm run {} --seed {}{}", path_word(lasting_name(file)), options.seed, words());
 }
 
-std::string Backend::words() const {
+std::string BackendChoice::words() const {
   std::string command;
-  if (backend_ != "sim") command += " --backend " + backend_ + guest_.words();
+  if (backend_ != Backend::sim) command += fmt::format(" --backend {}{}", name(backend_), guest_.words());
   if (!profile_.empty()) command += " --profile " + profile_;
   if (!defect_.empty()) command += " --defect " + defect_;
   return command;

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "sim/report/phrases.hpp"
-#include "sim/scenario/run/run.hpp"
+#include "sim/targets/rtrs/search/target.hpp"
 #include "tools/cli/command.hpp"
 #include "tools/verbstorm/output.hpp"
 
@@ -20,8 +20,11 @@ class GuestChoice {
  public:
   void add_options(cli::Command& command);
   void check() const;  // Throws BadInput.
-  // Runs this command line again in the guest and returns its exit status. Returns nothing if the devices
-  // are to be had right here: inside the guest, or under --host.
+  // Inside the guest, or under --host.
+  [[nodiscard]] bool devices_are_here() const;
+  // Runs this command line again in a guest, and returns its exit status.
+  [[nodiscard]] int run_in_guest(std::vector<std::filesystem::path> writable) const;
+  // The same, or nothing if the devices are here.
   std::optional<int> move_to_guest(Output& output) const;
   // These options as they were given, with a space before each.
   [[nodiscard]] std::string words() const;
@@ -34,27 +37,27 @@ class GuestChoice {
 // What a scenario runs on: --backend, --profile, --seed, --defect, and the guest's options.
 //   backend.add_options(command);  ...  if (auto status = backend.enter(output)) return *status;
 //   run_isolated(scenario, backend.options_for(scenario));
-class Backend {
+class BackendChoice {
  public:
   void add_options(cli::Command& command);
 
-  // Checks the options, and loads the defect by executing this command line again.
-  void load(const Output& output) const;
-  // Call once the input has been checked. Does as load(), and then as GuestChoice::move_to_guest() if the
-  // backend is real.
+  void check() const;  // Throws BadInput.
+  // Call once the input has been checked. Loads the defect by executing this command line again, and then
+  // does as GuestChoice::move_to_guest() if the backend is real.
   std::optional<int> enter(Output& output) const;
 
   // The command line wins over the scenario's own seed and profile.
-  [[nodiscard]] run::Options options_for(const scenario::Scenario& scenario) const;
+  [[nodiscard]] scenario::Options options_for(const scenario::Scenario& scenario) const;
   // A command that runs `file` again in the same way.
   [[nodiscard]] std::string rerun_command(const std::filesystem::path& file,
-                                          const run::Options& options) const;
+                                          const scenario::Options& options) const;
   // The options that chose the backend and the defect, with a space before each.
   [[nodiscard]] std::string words() const;
-  [[nodiscard]] bool names_profile() const { return !profile_.empty(); }
+  [[nodiscard]] const GuestChoice& guest() const { return guest_; }
+  [[nodiscard]] scenario::TargetSettings target_for(std::optional<scenario::Scenario> scenario) const;
 
  private:
-  std::string backend_ = "sim";
+  Backend backend_ = Backend::sim;
   std::string profile_;
   std::string defect_;
   std::optional<std::uint64_t> seed_;

@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "fuzz/reach.hpp"
+#include "fuzz/search/coverage.hpp"
 #include "sim/report/text.hpp"
 
 namespace verbstorm::tools {
@@ -12,47 +12,58 @@ std::string counted(std::uint64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
 
-std::string_view why_it_stopped(const fuzz::Results& results) {
-  if (results.stopped_by == "signal") return "; interrupted";
-  if (results.stopped_by == "running") return "; not finished";
-  return results.stopped_by == "failures" ? "; stopped at --max-failures" : "";
+std::string_view why_it_stopped(fuzz::Stop stop) {
+  if (stop == fuzz::Stop::signal) return "; interrupted";
+  if (stop == fuzz::Stop::failures) return "; stopped at --max-failures";
+  return stop == fuzz::Stop::runs || stop == fuzz::Stop::time ? "" : "; not finished";
+}
+
+std::string work_done(const fuzz::Results& results) {
+  const fuzz::Tally& tally = results.tally;
+  if (results.strategy == fuzz::sweep_strategy) {
+    return fmt::format("swept {}: {}", counted(tally.runs, "fault"),
+                       tally.skipped == 0 ? "every one fired" : fmt::format("{} never fired", tally.skipped));
+  }
+  const std::string skipped = tally.skipped > 0 ? fmt::format(" ({} skipped)", tally.skipped) : "";
+  return fmt::format("{}{} in {:.1f} s, {} fired", counted(tally.runs, "run"), skipped, results.seconds,
+                     counted(tally.faults_fired, "fault"));
 }
 
 }  // namespace
 
-int conclude_campaign(const fuzz::Results& results, Output& output) {
+int conclude_campaign(const fuzz::Results& results, Output& output, JsonFormat json) {
+  if (results.stopped_by == fuzz::Stop::baseline && json == JsonFormat::each_result) return output.finish();
   const fuzz::Tally& tally = results.tally;
-  const std::string skipped = tally.skipped > 0 ? fmt::format(" ({} skipped)", tally.skipped) : "";
-  fmt::print("{}{}{} in {:.1f} s, {} fired, {}{}\n", results.findings.empty() ? "" : "\n",
-             counted(tally.runs, "run"), skipped, results.seconds, counted(tally.faults_fired, "fault"),
-             counted(results.findings.size(), "finding"), why_it_stopped(results));
+  fmt::print("{}{}, {}{}\n", results.findings.empty() ? "" : "\n", work_done(results),
+             counted(results.findings.size(), "finding"), why_it_stopped(results.stopped_by));
   for (const fuzz::Discovery& finding : results.findings) {
-    fmt::print("  {}: first in run {}, {}, shrunk from {} steps to {}{}: {}\n",
-               report::printable(finding.kind), finding.first_run, counted(finding.count, "time"),
-               finding.size_before, finding.size, finding.reproduced ? "" : ", did not fail again",
-               report::printable(finding.replay.string()));
+    const std::string shrunk =
+        finding.size == finding.size_before
+            ? ""
+            : fmt::format(", shrunk from {} steps to {}", finding.size_before, finding.size);
+    fmt::print("  {}: first in run {}, {}{}{}: {}\n",
+               report::printable(finding.kind + (finding.location.empty() ? "" : " at " + finding.location)),
+               finding.first_run, counted(finding.count, "time"), shrunk,
+               finding.reproduced ? "" : ", not repeated", report::printable(finding.replay.string()));
   }
   if (!tally.coverage.empty()) {
-    fmt::print("  reached {}: {}\n", fuzz::reach_summary(tally.coverage),
+    fmt::print("  reached {}: {}\n", fuzz::coverage_summary(tally.coverage),
                report::printable((output.folder() / "coverage.txt").string()));
   }
-  RunResult whole{.scenario = results.scenario.empty() ? "campaign" : results.scenario,
-                  .backend = results.backend,
-                  .defect = results.defect,
+  RunResult whole{.scenario = results.target.scenario.empty() ? "campaign" : results.target.scenario,
+                  .backend = results.target.backend,
+                  .kernel = results.kernel,
+                  .defect = results.target.defect,
                   .seed = results.seed,
+                  .reason = why_incomplete(results),
                   .faults_fired = tally.faults_fired,
                   .seconds = results.seconds};
-  if (results.stopped_by == "running") {
-    whole.reason = "the campaign, or a shard of it, was killed or is still running";
-  } else if (results.stopped_by == "signal" && tally.runs == 0) {
-    whole.reason = "the campaign was interrupted before its first run had ended";
-  }
   whole.verdict = !whole.reason.empty()                           ? Verdict::error
                   : tally.runs > 0 && tally.skipped == tally.runs ? Verdict::skip
                                                                   : Verdict::pass;
-  if (results.findings.empty() || whole.verdict == Verdict::error)
+  if (whole.verdict == Verdict::error || (results.findings.empty() && json == JsonFormat::campaign))
     output.add(std::move(whole), Output::Print::unless_passed);
-  return output.finish(fuzz::to_json(results, output.folder()));
+  return output.finish(json == JsonFormat::campaign ? fuzz::to_json(results, output.folder()) : "");
 }
 
 }  // namespace verbstorm::tools

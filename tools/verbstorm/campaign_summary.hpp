@@ -1,12 +1,15 @@
 #pragma once
 
-#include "fuzz/results.hpp"
+#include "fuzz/search/results.hpp"
 #include "tools/verbstorm/output.hpp"
 
 namespace verbstorm::tools {
 
+// What --json holds.
+enum class JsonFormat : std::uint8_t { campaign, each_result };
+
 // Prints what a campaign came to, finishes the output, and returns the exit status. Its findings must have
 // been added to `output` already.
-int conclude_campaign(const fuzz::Results& results, Output& output);
+int conclude_campaign(const fuzz::Results& results, Output& output, JsonFormat json);
 
 }  // namespace verbstorm::tools

@@ -3,10 +3,10 @@
 #include <algorithm>
 
 #include "sim/core/failure.hpp"
-#include "sim/host/device_removal.hpp"
-#include "sim/host/devices.hpp"
-#include "sim/host/guest.hpp"
-#include "sim/host/links.hpp"
+#include "sim/guest/guest.hpp"
+#include "sim/net/device_removal.hpp"
+#include "sim/net/devices.hpp"
+#include "sim/net/links.hpp"
 #include "tools/verbstorm/subcommand.hpp"
 
 namespace verbstorm::tools {

@@ -4,11 +4,11 @@
 
 #include "sim/core/failure.hpp"
 #include "sim/core/files.hpp"
-#include "sim/host/devices.hpp"
-#include "sim/host/image.hpp"
+#include "sim/guest/image.hpp"
+#include "sim/guest/qemu.hpp"
 #include "sim/host/process.hpp"
-#include "sim/host/qemu.hpp"
 #include "sim/host/system.hpp"
+#include "sim/net/devices.hpp"
 #include "tools/verbstorm/subcommand.hpp"
 
 namespace verbstorm::tools {

@@ -1,13 +1,9 @@
-#include <fmt/core.h>
-
 #include "sim/core/units.hpp"
-#include "sim/exec/campaign.hpp"
-#include "sim/exec/fault_list.hpp"
-#include "sim/exec/launch.hpp"
-#include "sim/host/system.hpp"
 #include "sim/input/text.hpp"
-#include "sim/report/text.hpp"
-#include "tools/verbstorm/backend.hpp"
+#include "sim/targets/program/fault_list.hpp"
+#include "sim/targets/program/processes.hpp"
+#include "sim/targets/program/target.hpp"
+#include "tools/verbstorm/campaign.hpp"
 #include "tools/verbstorm/piped_inputs.hpp"
 #include "tools/verbstorm/subcommand.hpp"
 
@@ -15,78 +11,67 @@ namespace verbstorm::tools {
 namespace {
 
 struct ExecSettings {
-  exec::Campaign campaign;
+  exec::TargetSettings target;
   bool sweep = false;
   bool fuzz = false;
   std::optional<std::uint64_t> seed;
-  std::optional<std::uint64_t> runs;
-  std::optional<Duration> time;
   std::string timeout_words;  // As given.
   std::vector<std::string> suppression_files;
+  CampaignOptions campaign;
   GuestChoice guest;
   Output output;
 };
 
-std::string rerun_command(const ExecSettings& settings, std::span<const faults::Fault> faults) {
-  std::string command = "verbstorm exec" + settings.guest.words() + settings.timeout_words;
+std::string rerun_options(const ExecSettings& settings) {
+  std::string words = settings.guest.words() + settings.timeout_words;
   for (const std::string& file : settings.suppression_files)
-    command += " --suppressions " + path_word(lasting_name(file));
-  for (const faults::Fault& fault : faults) command += " --fault " + shell_word(to_string(fault));
-  command += " --";
-  for (const std::string& word : settings.campaign.command) command += " " + shell_word(word);
-  return command;
+    words += " --suppressions " + path_word(lasting_name(file));
+  return words;
 }
 
-void check_usage(ExecSettings& settings) {
-  if (settings.sweep && settings.fuzz)
-    throw BadInput("--sweep and --fuzz are two campaigns; give one at a time");
-  if (!settings.fuzz && (settings.seed || settings.runs || settings.time)) {
-    throw BadInput("--seed, --runs and --time go with --fuzz");
-  }
-  exec::require_interceptable(settings.campaign.command.front());
+int run_once(ExecSettings& settings, run::Target& target) {
   settings.output.prepare();
   keep_piped_inputs(settings.output.folder());
-}
-
-int run_exec(ExecSettings& settings) {
-  check_usage(settings);
   if (const auto status = settings.guest.move_to_guest(settings.output)) return *status;
-  if (host::names_in("/sys/class/infiniband").empty()) {
-    throw CannotRun("this machine has no RDMA device; leave out --host to use the guest's");
-  }
-
-  exec::Campaign& campaign = settings.campaign;
-  if (!settings.sweep && !settings.fuzz) settings.output.print_to_stderr();
-  campaign.say = [](const std::string& line) {
-    fmt::print(stderr, "verbstorm: {}\n", report::printable(line));
-  };
-  campaign.report = [&](RunResult result, std::span<const faults::Fault> faults, bool routine) {
-    result.rerun = rerun_command(settings, faults);
-    settings.output.add(std::move(result), routine ? Output::Print::unless_passed : Output::Print::always);
-  };
-  if (settings.sweep) {
-    exec::sweep(campaign);
-  } else if (settings.fuzz) {
-    const exec::FuzzLimits usual;
-    exec::fuzz(campaign, {settings.seed.value_or(usual.seed),
-                          settings.runs.value_or(settings.time ? UINT64_MAX : usual.runs),
-                          settings.time.value_or(usual.time)});
-  } else {
-    exec::run_once(campaign);
-  }
-  for (const std::string& line : campaign.suppressions.usage()) campaign.say(line);
+  settings.output.print_to_stderr();
+  RunResult result = target.baseline()->run(0, {}).result;
+  target.judge(result);
+  result.rerun = target.baseline()->rerun_command({});
+  settings.output.add(std::move(result));
+  for (const std::string& line : target.closing_remarks()) say(line);
   return settings.output.finish();
 }
 
+int run_exec(ExecSettings& settings) {
+  if (settings.sweep && settings.fuzz)
+    throw BadInput("--sweep and --fuzz are two campaigns; give one at a time");
+  if (!settings.fuzz && (settings.seed || settings.campaign.limits_given()))
+    throw BadInput("--seed, --runs, --time, --max-failures and --shrink-runs go with --fuzz");
+  settings.target.searching = settings.sweep || settings.fuzz;
+  if (!settings.target.searching && settings.campaign.shares_given())
+    throw BadInput("--jobs and --shard go with --sweep or --fuzz");
+  exec::require_interceptable(settings.target.command.front());
+  settings.target.seed = settings.fuzz ? settings.seed.value_or(1) : 0;
+  settings.target.rerun_options = [&settings] { return rerun_options(settings); };
+  const std::unique_ptr<run::Target> target = make_target(settings.target);
+  if (!settings.target.searching) return run_once(settings, *target);
+
+  fuzz::Plan plan{.method = fuzz::Method::sweep, .seed = settings.target.seed};
+  if (settings.fuzz)
+    plan = {
+        .seed = plan.seed, .strategy = "delays", .runs = 100, .until_one_repeats = true, .shrink_runs = 40};
+  return settings.campaign.run(*target, plan, settings.guest, settings.output, JsonFormat::each_result);
+}
+
 void add_fault_options(cli::Command& command, ExecSettings& settings) {
-  exec::Campaign& campaign = settings.campaign;
+  exec::TargetSettings& target = settings.target;
   command.repeated_option(
       "--fault", "SPEC", "Inject this fault: at=rdma_resolve_route,nth=2,fail=ENETUNREACH",
-      [&](const std::string& spec) { campaign.faults.push_back(exec::parse_program_fault(spec)); });
+      [&](const std::string& spec) { target.faults.push_back(exec::parse_program_fault(spec)); });
   command.repeated_option("--faults", "FILE", "Inject the faults that this file lists",
                           [&](const std::string& file) {
                             for (auto& fault : exec::parse_fault_list(input::read(file), file))
-                              campaign.faults.push_back(std::move(fault));
+                              target.faults.push_back(std::move(fault));
                           });
   command.flag("--sweep", "After a clean run, fail each call and turn each event to its error, one at a time",
                settings.sweep);
@@ -95,10 +80,8 @@ void add_fault_options(cli::Command& command, ExecSettings& settings) {
                settings.fuzz);
   command.option("--seed", "N", "For --fuzz: decides the holds and delays (default 1)",
                  [&](const std::string& text) { settings.seed = parse_integer(text, 0, INT64_MAX); });
-  command.option("--runs", "N", "For --fuzz: stop after this many runs (default 100)",
-                 [&](const std::string& text) { settings.runs = parse_integer(text, 1, INT64_MAX); });
-  command.option("--time", "TIME", "For --fuzz: start no new run after this long",
-                 [&](const std::string& text) { settings.time = parse_duration(text); });
+  settings.campaign.add_fuzz_options(command, {"100", "the first that repeats", "40"});
+  settings.campaign.add_options(command);
 }
 
 void define_exec(cli::Command& command) {
@@ -107,20 +90,18 @@ void define_exec(cli::Command& command) {
   command.option("--timeout", "TIME",
                  "Call it a hang after this long without RDMA progress (default 30s; 0 for never)",
                  [&](const std::string& text) {
-                   const Duration time = parse_duration(text);
-                   settings.campaign.timeout =
-                       time == Duration::zero() || time > std::chrono::hours(24 * 365) ? never : time;
+                   settings.target.timeout = exec::parse_timeout(text);
                    settings.timeout_words = " --timeout " + shell_word(text);
                  });
   command.repeated_option("--suppressions", "FILE", "Leave out the findings that this file lists",
                           [&](const std::string& file) {
-                            settings.campaign.suppressions.add(input::read(file), file);
+                            settings.target.suppressions.add(input::read(file), file);
                             settings.suppression_files.push_back(file);
                           });
   settings.guest.add_options(command);
   settings.output.add_options(command);
-  command.positionals("PROGRAM", "The program or script and its arguments, after --",
-                      settings.campaign.command, cli::Command::Need::required);
+  command.positionals("PROGRAM", "The program or script and its arguments, after --", settings.target.command,
+                      cli::Command::Need::required);
   command.example(
       "verbstorm exec -- ./my-test.sh\n"
       "verbstorm exec --fault 'at=ESTABLISHED,process=my-client,become=REJECTED' -- ./my-test.sh\n"

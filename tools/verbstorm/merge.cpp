@@ -64,22 +64,24 @@ int merge_folders(MergeSettings& settings) {
   output.prepare();
   if (const std::string reason = missing_shards(whole.shards); !reason.empty()) {
     output.add({.scenario = "shards",
-                .backend = whole.backend,
+                .backend = whole.target.backend,
                 .seed = whole.seed,
                 .verdict = Verdict::error,
                 .reason = reason});
   }
   for (const fuzz::Discovery& finding : whole.findings) {
     output.add({.scenario = finding.replay.parent_path().filename(),
-                .backend = whole.backend,
-                .defect = whole.defect,
+                .backend = whole.target.backend,
+                .kernel = whole.kernel,
+                .defect = whole.target.defect,
                 .seed = whole.seed,
                 .verdict = Verdict::fail,
                 .findings = {{finding.kind, finding.message}},
-                .replay = finding.replay});
+                .replay = finding.replay,
+                .reproduced = finding.reproduced});
   }
   save_results(whole, output.folder());
-  return conclude_campaign(whole, output);
+  return conclude_campaign(whole, output, JsonFormat::campaign);
 }
 
 void define_merge(cli::Command& command) {

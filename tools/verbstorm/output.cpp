@@ -9,7 +9,7 @@
 
 #include "sim/core/files.hpp"
 #include "sim/core/units.hpp"
-#include "sim/host/guest.hpp"
+#include "sim/guest/guest.hpp"
 #include "sim/report/formats.hpp"
 #include "sim/report/phrases.hpp"
 #include "sim/report/story.hpp"
@@ -53,6 +53,10 @@ cli::Command::Take take_path(fs::path& path) {
 }
 
 }  // namespace
+
+void say(const std::string& line) {
+  fmt::print(stderr, "verbstorm: {}\n", report::printable(line));
+}
 
 bool has_scenario_extension(const fs::path& file) {
   const std::string extension = file.extension();
@@ -161,7 +165,7 @@ fs::path Output::folder_for(const std::string& scenario) const {
 }
 
 void Output::add(RunResult result, Print when) {
-  if (when == Print::always || result.verdict != Verdict::pass) {
+  if (when == Print::always || (when == Print::unless_passed && result.verdict != Verdict::pass)) {
     const bool is_story = result.verdict == Verdict::fail;
     const char* gap = after_story_ || (is_story && printed_) ? "\n" : "";
     print(gap + report::story(result, report::style_for(descriptor_)));

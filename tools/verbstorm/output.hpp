@@ -15,6 +15,9 @@ namespace verbstorm::tools {
 // A finding outranks a broken rig. Skips count only when nothing ran.
 ExitStatus exit_status(std::span<const RunResult> results);
 
+// A line on standard error, beside the results.
+void say(const std::string& line);
+
 bool has_scenario_extension(const std::filesystem::path& file);
 
 // Where a command's results go: the terminal, the output folder, and the JSON and JUnit files.
@@ -45,7 +48,7 @@ class Output {
   // "out/cq-qp-race-2". A replay file belongs there. Not made until something is written into it.
   [[nodiscard]] std::filesystem::path folder_for(const std::string& scenario) const;
 
-  enum class Print { always, unless_passed };
+  enum class Print { always, unless_passed, never };
   // Prints the result, and saves its story and its Perfetto trace if it failed or broke part-way. Under --out
   // it also saves one with warnings, and under --trace any that was not skipped.
   void add(RunResult result, Print print = Print::always);

@@ -2,8 +2,12 @@
 
 #include <fstream>
 
-#include "fuzz/evidence.hpp"
-#include "sim/scenario/yaml.hpp"
+#include "fuzz/search/repeat.hpp"
+#include "sim/input/text.hpp"
+#include "sim/targets/program/finding_file.hpp"
+#include "sim/targets/program/processes.hpp"
+#include "sim/targets/program/target.hpp"
+#include "sim/targets/rtrs/yaml.hpp"
 #include "tools/verbstorm/backend.hpp"
 #include "tools/verbstorm/piped_inputs.hpp"
 #include "tools/verbstorm/subcommand.hpp"
@@ -16,6 +20,7 @@ struct ReplaySettings {
   std::string file;
   std::string defect;
   bool in_process = false;
+  GuestChoice guest;
   Output output;
 };
 
@@ -29,52 +34,89 @@ bool debugger_attached() {
   return tracer.starts_with("gdb") || tracer.starts_with("lldb");
 }
 
-scenario::Scenario load_replay(const std::string& path) {
-  scenario::Scenario file = scenario::load_scenario(path);
-  if (!file.replay) {
-    throw BadInput(
-        fmt::format("{} holds no recorded schedule; run it with `verbstorm run`, or search its "
-                    "interleavings with `verbstorm fuzz`",
-                    path));
-  }
-  try {
-    fuzz::replay_options(file);
-  } catch (const BadInput& error) {
-    throw BadInput(fmt::format("{}: {}", path, error.what()));
-  }
-  return file;
-}
-
-int replay_file(ReplaySettings& settings) {
-  scenario::Scenario file = load_replay(settings.file);
-  if (!settings.defect.empty()) file.replay->defect = settings.defect;
+// Gets to the build and the machine that the finding needs, as GuestChoice::move_to_guest() does.
+std::optional<int> enter(ReplaySettings& settings, const run::Target& target) {
+  if (target.repeats_exactly() && !settings.guest.words().empty())
+    throw BadInput("--host and --kernel are for a finding from real devices");
+  if (!target.repeats_exactly() && settings.in_process)
+    throw BadInput("--in-process is for a finding from the simulator");
   settings.output.prepare();
   keep_piped_inputs(settings.output.folder());
-  load_defect(file.replay->defect);
-  if (settings.in_process || debugger_attached()) {
-    run::run_under_debugger(file, fuzz::replay_options(file));
-    throw RigBroke(
-        fmt::format("the replay diverged: the run passed, where it had found {}", file.replay->kind));
-  }
+  load_defect(target.describe().defect);
+  return target.repeats_exactly() ? std::nullopt : settings.guest.move_to_guest(settings.output);
+}
 
-  RunResult result = fuzz::replay(file);
+int repeat(ReplaySettings& settings, run::Target& target, const run::Heading& heading,
+           std::string_view text) {
+  const run::Recording& recording = heading.recording.value();
+  RunResult result = fuzz::replay(target, *target.load(text), heading.seed, recording);
+  if (!heading.name.empty()) result.scenario = heading.name;
   result.replay = settings.file;
-  if (result.verdict == Verdict::error && file.replay->build != build_id()) {
+  if (result.verdict == Verdict::error && target.repeats_exactly() && recording.build != build_id()) {
     result.reason +=
         fmt::format(". It was recorded by build {} and this is {}; `verbstorm fuzz {}` searches it afresh",
-                    file.replay->build, build_id(), path_word(settings.file));
+                    recording.build, build_id(), path_word(settings.file));
   }
   settings.output.add(std::move(result));
   return settings.output.finish();
 }
 
+int replay_program(ReplaySettings& settings, const exec::FindingFile& file, std::string_view text) {
+  if (!file.heading.recording)
+    throw BadInput(settings.file + " has no replay key; run the program with `verbstorm exec`");
+  if (!settings.defect.empty()) throw BadInput("--defect is for a scenario's finding");
+  exec::require_interceptable(file.launch.command.front());
+  exec::TargetSettings program{file.launch.command};
+  for (const std::string& line : file.suppressions)
+    program.suppressions.add(line, settings.file + ": suppressions");
+  const std::unique_ptr<run::Target> target = make_target(program);
+  if (const std::optional<int> status = enter(settings, *target)) return *status;
+  return repeat(settings, *target, file.heading, text);
+}
+
+scenario::Options recorded_options(const scenario::Scenario& file, const std::string& defect) try {
+  const run::Recording& recording = file.replay.value();
+  scenario::Options options{.defect = defect.empty() ? recording.defect : defect,
+                            .schedule = fuzz::recorded_schedule(recording)};
+  if (!recording.devices.empty()) options.backend = parse_backend(recording.devices);
+  if (!file.profile.empty()) options.profile = file.profile;
+  options.seed = file.seed.value_or(options.seed);
+  return options;
+} catch (const BadInput& error) {
+  throw BadInput(fmt::format("{}: {}", file.file.where, error.what()));
+}
+
+int replay_file(ReplaySettings& settings) {
+  const std::string text = input::read(settings.file);
+  if (const auto program = exec::parse_finding_file(text, settings.file))
+    return replay_program(settings, *program, text);
+  const scenario::Scenario file = scenario::parse_scenario(text, settings.file);
+  if (!file.replay) {
+    throw BadInput(
+        fmt::format("{} holds no recorded schedule; run it with `verbstorm run`, or search its "
+                    "interleavings with `verbstorm fuzz`",
+                    settings.file));
+  }
+  const scenario::Options options = recorded_options(file, settings.defect);
+  const std::unique_ptr<run::Target> target = make_target(scenario::TargetSettings{file, options});
+  if (const std::optional<int> status = enter(settings, *target)) return *status;
+  if (target->repeats_exactly() && (settings.in_process || debugger_attached())) {
+    run_under_debugger(file, options);
+    throw RigBroke(
+        fmt::format("the replay diverged: the run passed, where it had found {}", file.replay->kind));
+  }
+  return repeat(settings, *target, {.seed = options.seed, .recording = file.replay}, text);
+}
+
 void define_replay(cli::Command& command) {
   auto& settings = command.make<ReplaySettings>();
-  command.positional("FILE", "A replay file that `fuzz` saved", settings.file, cli::Command::Need::required);
+  command.positional("FILE", "A replay file that a campaign saved", settings.file,
+                     cli::Command::Need::required);
   command.option("--defect", "ID", "Load this defect instead of the one that the file names",
                  settings.defect);
   command.flag("--in-process", "Use no worker, and raise SIGTRAP at the finding (the default under gdb)",
                settings.in_process);
+  settings.guest.add_options(command);
   settings.output.add_options(command);
   command.example(
       "verbstorm replay out/leak-17/replay.yaml\ngdb -ex run --args verbstorm replay "
@@ -82,7 +124,7 @@ void define_replay(cli::Command& command) {
   command.action([&settings] { return replay_file(settings); });
 }
 
-const Subcommand replay_command("replay", "Repeat a finding exactly", define_replay);
+const Subcommand replay_command("replay", "Repeat a finding; in the simulator, exactly", define_replay);
 
 }  // namespace
 }  // namespace verbstorm::tools

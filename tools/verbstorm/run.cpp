@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "sim/scenario/yaml.hpp"
+#include "sim/targets/rtrs/yaml.hpp"
 #include "tools/verbstorm/backend.hpp"
 #include "tools/verbstorm/subcommand.hpp"
 
@@ -13,7 +13,7 @@ namespace fs = std::filesystem;
 
 struct RunSettings {
   std::vector<std::string> places;
-  Backend backend;
+  BackendChoice backend;
   Output output;
 };
 
@@ -59,8 +59,8 @@ int run_scenarios(RunSettings& settings) {
   settings.output.prepare();
   if (const auto status = settings.backend.enter(settings.output)) return *status;
   for (const auto& [file, scenario] : loaded) {
-    const run::Options options = settings.backend.options_for(scenario);
-    RunResult result = run::run_isolated(scenario, options).result;
+    const scenario::Options options = settings.backend.options_for(scenario);
+    RunResult result = scenario::run_isolated(scenario, options).result;
     result.rerun = settings.backend.rerun_command(file, options);
     settings.output.add(std::move(result));
   }

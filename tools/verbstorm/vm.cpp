@@ -1,6 +1,6 @@
 #include "sim/core/failure.hpp"
 #include "sim/core/units.hpp"
-#include "sim/host/guest.hpp"
+#include "sim/guest/guest.hpp"
 #include "sim/host/system.hpp"
 #include "tools/verbstorm/subcommand.hpp"
 

@@ -26,11 +26,12 @@ using Ends = std::array<std::uint64_t, 2 * end_bytes / sizeof(std::uint64_t)>;
     to[index] = reinterpret_cast<const volatile char*>(from)[index];
 }
 
-std::optional<std::uint32_t> fingerprint(const Visit& visit, std::uintptr_t address, std::uint32_t length) {
+std::optional<std::uint32_t> fingerprint(const Inspection& inspection, std::uintptr_t address,
+                                         std::uint32_t length) {
   const std::uint32_t size = std::min(length, end_bytes);
   const std::uintptr_t last = address + length - size;
   Ends ends{};
-  if (visit.books.environment.threaded()) {
+  if (inspection.records.environment.threaded()) {
     // On a real device the memory may be unmapped by now, or a GPU's.
     const int saved_errno = errno;
     const iovec to{ends.data(), 2 * std::size_t{size}};
@@ -61,14 +62,14 @@ bool open_through_another_region(const Ledger& ledger, const Request& send) {
   });
 }
 
-void watch(Visit& visit, const QueuePair& qp, const ibv_sge& entry, Request& request) {
+void watch(Inspection& inspection, const QueuePair& qp, const ibv_sge& entry, Request& request) {
   const auto& region = request.mr->as<Region>();
   const std::uint64_t offset = entry.addr - region.start;
   if (entry.length == 0 || offset > region.length || entry.length > region.length - offset) return;
   // The device itself may write there.
   if (peer_can_write(region) || !region.in_memory) return;
   if (entry.addr < qp.last_receive_end && qp.last_receive_start < entry.addr + entry.length) return;
-  if (const auto print = fingerprint(visit, region.address + offset, entry.length)) {
+  if (const auto print = fingerprint(inspection, region.address + offset, entry.length)) {
     request.address = region.address + offset;
     request.length = entry.length;
     request.fingerprint = *print;
@@ -76,26 +77,29 @@ void watch(Visit& visit, const QueuePair& qp, const ibv_sge& entry, Request& req
 }
 
 // Runs after the tracker that queued these requests.
-void watch_sends(Visit& visit) {
-  auto& qp = visit.subject().as<QueuePair>();
-  if (visit.open.requests == 0) return;
-  std::uint32_t index = qp.sends.size() - visit.open.requests;
-  for (const auto* wr = std::get<1>(visit.call.args<Op::ibv_post_send>()); wr != nullptr; wr = wr->next) {
+void watch_sends(Inspection& inspection) {
+  auto& qp = inspection.subject().as<QueuePair>();
+  if (inspection.open.requests == 0) return;
+  std::uint32_t index = qp.sends.size() - inspection.open.requests;
+  for (const auto* wr = std::get<1>(inspection.call.args<Op::ibv_post_send>()); wr != nullptr;
+       wr = wr->next) {
     Request& request = qp.sends[index++];
     if (!request.signalled || !request.mr || !sends_data(*wr)) continue;
     const std::uint32_t count = qp.sends_posted++;
-    if (count < sampling_period || count % sampling_period == 0) watch(visit, qp, wr->sg_list[0], request);
+    if (count < sampling_period || count % sampling_period == 0)
+      watch(inspection, qp, wr->sg_list[0], request);
   }
 }
 
-void compare_buffer(Visit& visit, Object& qp, const ibv_wc& /*completion*/, const Request* send) {
+void compare_buffer(Inspection& inspection, Object& qp, const ibv_wc& /*completion*/, const Request* send) {
   // A reply shows that the data has left, and the buffer may be used again.
   if (send == nullptr || send->mr->dead() || send->receives_before != qp.as<QueuePair>().receives_completed)
     return;
-  const auto print = fingerprint(visit, send->address, send->length);
-  if (!print || *print == send->fingerprint || open_through_another_region(visit.books.ledger, *send)) return;
-  visit.warn("buffer-changed", {send->mr.get(), &qp},
-             "a buffer in {} changed between its ibv_post_send on {} and the completion", *send->mr, qp);
+  const auto print = fingerprint(inspection, send->address, send->length);
+  if (!print || *print == send->fingerprint || open_through_another_region(inspection.records.ledger, *send))
+    return;
+  inspection.warn("buffer-changed", {send->mr.get(), &qp},
+                  "a buffer in {} changed between its ibv_post_send on {} and the completion", *send->mr, qp);
 }
 
 }  // namespace

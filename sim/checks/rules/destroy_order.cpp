@@ -9,62 +9,64 @@
 namespace verbstorm::checks::rules {
 namespace {
 
-std::vector<Object*> users(const Visit& visit) {
-  std::vector<Object*> children = visit.books.ledger.children(visit.subject());
+std::vector<Object*> users(const Inspection& inspection) {
+  std::vector<Object*> children = inspection.records.ledger.children(inspection.subject());
   std::erase_if(children, [](const Object* child) { return child->excused || child->life != Life::alive; });
   return children;
 }
 
 // The kernel counts these users itself, so its refusal is the proof.
-void refused(Visit& visit) {
-  if (!visit.refused_with(EBUSY) && !visit.refused_with(EINVAL)) return;
-  Object& object = visit.subject();
-  const std::vector<Object*> children = visit.books.ledger.children(object);
+void refused(Inspection& inspection) {
+  if (!inspection.refused_with(EBUSY) && !inspection.refused_with(EINVAL)) return;
+  Object& object = inspection.subject();
+  const std::vector<Object*> children = inspection.records.ledger.children(object);
   if (std::ranges::any_of(children, &Object::excused)) return;
   if (!children.empty()) {
-    visit.refusal("destroy-order", {&object, children.front()},
-                  "{} on {} failed with {}: it is still used by {}", visit.call.op, object,
-                  errno_name(visit.call.error), list(children));
-  } else if (visit.call.error == EBUSY) {
+    inspection.refusal("destroy-order", {&object, children.front()},
+                       "{} on {} failed with {}: it is still used by {}", inspection.call.op, object,
+                       errno_name(inspection.call.error), list(children));
+  } else if (inspection.call.error == EBUSY) {
     const bool attached = object.ref.kind == ObjectKind::qp && object.as<QueuePair>().groups > 0;
-    visit.refusal("destroy-order", {&object}, "{} on {} failed with EBUSY: it is still {}", visit.call.op,
-                  object, attached ? "attached to a multicast group" : "in use");
+    inspection.refusal("destroy-order", {&object}, "{} on {} failed with EBUSY: it is still {}",
+                       inspection.call.op, object, attached ? "attached to a multicast group" : "in use");
   }
 }
 
-void destroying_id(Visit& visit) {
-  Object& id = visit.subject();
+void destroying_id(Inspection& inspection) {
+  Object& id = inspection.subject();
   const Object* qp = id.as<CmId>().qp.get();
   const auto* handle = id.readable<rdma_cm_id>();
   if (qp == nullptr || qp->life != Life::alive || qp->excused || handle == nullptr || handle->qp == nullptr)
     return;
-  visit.report(visit.books.latent(), "destroy-order", {&id, qp},
-               "rdma_destroy_id was given {} while it still has {}; call rdma_destroy_qp first", id, *qp);
+  inspection.report(inspection.records.latent(), "destroy-order", {&id, qp},
+                    "rdma_destroy_id was given {} while it still has {}; call rdma_destroy_qp first", id,
+                    *qp);
 }
 
-void destroying_channel(Visit& visit) {
-  const Object& channel = visit.subject();
-  if (const auto ids = users(visit); visit.call.op == Op::rdma_destroy_event_channel && !ids.empty()) {
-    visit.report(visit.books.latent(), "destroy-order", {&channel, ids.front()},
-                 "{} was given {}, which is still used by {}", visit.call.op, channel, list(ids));
+void destroying_channel(Inspection& inspection) {
+  const Object& channel = inspection.subject();
+  if (const auto ids = users(inspection);
+      inspection.call.op == Op::rdma_destroy_event_channel && !ids.empty()) {
+    inspection.report(inspection.records.latent(), "destroy-order", {&channel, ids.front()},
+                      "{} was given {}, which is still used by {}", inspection.call.op, channel, list(ids));
   }
-  for (const OpenCall& other : visit.books.open_calls) {
+  for (const OpenCall& other : inspection.records.open_calls) {
     if (other.subject != &channel ||
         (other.op != Op::rdma_get_cm_event && other.op != Op::ibv_get_cq_event)) {
       continue;
     }
-    visit.report(visit.books.latent(), "channel-has-reader", {&channel},
-                 "{} was given {} while {} is in {} on it", visit.call.op, channel,
-                 visit.books.who(other.task), other.op);
+    inspection.report(inspection.records.latent(), "channel-has-reader", {&channel},
+                      "{} was given {} while {} is in {} on it", inspection.call.op, channel,
+                      inspection.records.who(other.task), other.op);
   }
 }
 
-void closing_device(Visit& visit) {
-  const std::vector<Object*> children = users(visit);
+void closing_device(Inspection& inspection) {
+  const std::vector<Object*> children = users(inspection);
   if (children.empty()) return;
-  visit.warn("device-closed-early", {&visit.subject(), children.front()},
-             "ibv_close_device was given {}, which still has {}; their memory is lost", visit.subject(),
-             list(children));
+  inspection.warn("device-closed-early", {&inspection.subject(), children.front()},
+                  "ibv_close_device was given {}, which still has {}; their memory is lost",
+                  inspection.subject(), list(children));
   for (Object* child : children) child->excused = true;  // Said once is enough.
 }
 
@@ -77,12 +79,12 @@ void destroy_order(Table& table) {
   table.before({Op::rdma_destroy_id}, destroying_id);
   table.before({Op::rdma_destroy_event_channel, Op::ibv_destroy_comp_channel}, destroying_channel);
   table.before({Op::ibv_close_device}, closing_device);
-  table.track_after({Op::ibv_attach_mcast}, [](Visit& visit) {
-    if (visit.call.error == 0) ++visit.subject().as<QueuePair>().groups;
+  table.track_after({Op::ibv_attach_mcast}, [](Inspection& inspection) {
+    if (inspection.call.error == 0) ++inspection.subject().as<QueuePair>().groups;
   });
-  table.track_after({Op::ibv_detach_mcast}, [](Visit& visit) {
-    auto& qp = visit.subject().as<QueuePair>();
-    if (visit.call.error == 0 && qp.groups > 0) --qp.groups;
+  table.track_after({Op::ibv_detach_mcast}, [](Inspection& inspection) {
+    auto& qp = inspection.subject().as<QueuePair>();
+    if (inspection.call.error == 0 && qp.groups > 0) --qp.groups;
   });
 }
 

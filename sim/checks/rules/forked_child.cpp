@@ -7,13 +7,13 @@
 namespace verbstorm::checks::rules {
 namespace {
 
-void refused_in_child(Visit& visit) {
-  const Object* object = visit.open.subject.get();
-  if (!visit.refused_with(EACCES) || object == nullptr || object->owner != Owner::program) return;
-  if (object->process == process_id(visit.books.environment)) return;
-  visit.refusal("used-after-fork", {object},
-                "{} failed with EACCES: {} belongs to the process that forked this one", visit.call.op,
-                *object);
+void refused_in_child(Inspection& inspection) {
+  const Object* object = inspection.open.subject.get();
+  if (!inspection.refused_with(EACCES) || object == nullptr || object->owner != Owner::program) return;
+  if (object->process == process_id(inspection.records.environment)) return;
+  inspection.refusal("used-after-fork", {object},
+                     "{} failed with EACCES: {} belongs to the process that forked this one",
+                     inspection.call.op, *object);
 }
 
 }  // namespace

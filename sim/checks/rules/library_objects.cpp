@@ -5,13 +5,14 @@
 namespace verbstorm::checks::rules {
 
 void library_objects(Table& table) {
-  table.before({Op::ibv_close_device, Op::ibv_dealloc_pd}, [](Visit& visit) {
-    const Object& object = visit.subject();
+  table.before({Op::ibv_close_device, Op::ibv_dealloc_pd}, [](Inspection& inspection) {
+    const Object& object = inspection.subject();
     if (object.owner != Owner::library) return;
     // The kernel refuses to free a PD that is in use.
-    const bool refused = visit.call.op == Op::ibv_dealloc_pd && object.children > 0;
-    visit.report(refused ? visit.books.options.refusals : Severity::error, "library-object-destroyed",
-                 {&object}, "{} was given {}, which belongs to librdmacm", visit.call.op, object);
+    const bool refused = inspection.call.op == Op::ibv_dealloc_pd && object.children > 0;
+    inspection.report(refused ? inspection.records.options.refusals : Severity::error,
+                      "library-object-destroyed", {&object}, "{} was given {}, which belongs to librdmacm",
+                      inspection.call.op, object);
   });
 }
 

@@ -58,47 +58,48 @@ constexpr Required required[] = {
     {IBV_QPS_RTS, rc, IBV_QP_TIMEOUT, "IBV_QP_TIMEOUT"},
 };
 
-void transition_refused(Visit& visit) {
-  Object& object = visit.subject();
+void transition_refused(Inspection& inspection) {
+  Object& object = inspection.subject();
   const auto& qp = object.as<QueuePair>();
-  const auto& [handle, attributes, mask] = visit.call.args<Op::ibv_modify_qp>();
-  if (!visit.refused_with(EINVAL) || !qp.described || qp.managed || (mask & IBV_QP_STATE) == 0) return;
+  const auto& [handle, attributes, mask] = inspection.call.args<Op::ibv_modify_qp>();
+  if (!inspection.refused_with(EINVAL) || !qp.described || qp.managed || (mask & IBV_QP_STATE) == 0) return;
   const ibv_qp_state to = attributes->qp_state;
   if (!is_legal(qp.state, to)) {
-    return visit.refusal("bad-qp-transition", {&object}, "ibv_modify_qp cannot move {} from {} to {}", object,
-                         state_name(qp.state), state_name(to));
+    return inspection.refusal("bad-qp-transition", {&object}, "ibv_modify_qp cannot move {} from {} to {}",
+                              object, state_name(qp.state), state_name(to));
   }
   const int type = qp.type == IBV_QPT_RC ? rc : qp.type == IBV_QPT_UC ? uc : ud;
   for (const Required& rule : required) {
     if (rule.to != to || qp.state + 1 != to || (rule.types & type) == 0 || (mask & rule.attribute) != 0)
       continue;
-    return visit.refusal("bad-qp-transition", {&object}, "ibv_modify_qp needs {} to move {} from {} to {}",
-                         rule.name, object, state_name(qp.state), state_name(to));
+    return inspection.refusal("bad-qp-transition", {&object},
+                              "ibv_modify_qp needs {} to move {} from {} to {}", rule.name, object,
+                              state_name(qp.state), state_name(to));
   }
 }
 
 // Many devices take the request and say nothing, so what the ledger is sure of is said before the call.
-void posting_send(Visit& visit) {
-  Object& object = visit.subject();
+void posting_send(Inspection& inspection) {
+  Object& object = inspection.subject();
   auto& qp = object.as<QueuePair>();
   if (qp.state >= IBV_QPS_RTS || qp.failed || !qp.described) return;
   if (!qp.managed) {
-    visit.overstep("post-before-ready", {&object}, "ibv_post_send on {}, which is in {}, not RTS", object,
-                   state_name(qp.state));
+    inspection.overstep("post-before-ready", {&object}, "ibv_post_send on {}, which is in {}, not RTS",
+                        object, state_name(qp.state));
   } else if (qp.type != IBV_QPT_UD && qp.id && !qp.id->dead() && !qp.id->as<CmId>().connecting) {
-    visit.overstep("post-before-ready", {&object, qp.id.get()}, "ibv_post_send on {} before {} is connected",
-                   object, *qp.id);
+    inspection.overstep("post-before-ready", {&object, qp.id.get()},
+                        "ibv_post_send on {} before {} is connected", object, *qp.id);
   }
 }
 
-void posting_receive(Visit& visit) {
-  Object& object = visit.subject();
+void posting_receive(Inspection& inspection) {
+  Object& object = inspection.subject();
   const auto& qp = object.as<QueuePair>();
   if (const Object* srq = object.parent(Parent::srq)) {
-    visit.overstep("receive-bypasses-srq", {&object, srq},
-                   "ibv_post_recv on {}, which takes its receives from {}", object, *srq);
+    inspection.overstep("receive-bypasses-srq", {&object, srq},
+                        "ibv_post_recv on {}, which takes its receives from {}", object, *srq);
   } else if (qp.state == IBV_QPS_RESET && qp.described && !qp.managed && !qp.failed) {
-    visit.overstep("post-before-ready", {&object}, "ibv_post_recv on {}, which is in RESET", object);
+    inspection.overstep("post-before-ready", {&object}, "ibv_post_recv on {}, which is in RESET", object);
   }
 }
 

@@ -8,25 +8,26 @@
 namespace verbstorm::checks::rules {
 namespace {
 
-void cq_event_fetched(Visit& visit) {
-  if (Object* cq = visit.books.ledger.find_live(ObjectKind::cq, handle_returned(visit.call).address)) {
+void cq_event_fetched(Inspection& inspection) {
+  if (Object* cq =
+          inspection.records.ledger.find_live(ObjectKind::cq, handle_returned(inspection.call).address)) {
     cq->as<CompletionQueue>().armed = false;
   }
 }
 
-void explain_unarmed(Books& books, std::vector<std::string>& lines) {
-  for (const OpenCall& open : books.open_calls) {
+void explain_unarmed(Records& records, std::vector<std::string>& lines) {
+  for (const OpenCall& open : records.open_calls) {
     if (open.op != Op::ibv_get_cq_event) continue;
-    const std::vector<Object*> cqs = books.ledger.children(*open.subject);
+    const std::vector<Object*> cqs = records.ledger.children(*open.subject);
     if (cqs.empty() || std::ranges::any_of(cqs, [](Object* cq) { return cq->as<CompletionQueue>().armed; }))
       continue;
     lines.push_back(fmt::format("{} waits in ibv_get_cq_event, but nobody has armed {} since its last event",
-                                books.who(open.task), list(cqs)));
+                                records.who(open.task), list(cqs)));
   }
 }
 
-void explain_unflushed(Books& books, std::vector<std::string>& lines) {
-  for (Object* id : books.ledger.live()) {
+void explain_unflushed(Records& records, std::vector<std::string>& lines) {
+  for (Object* id : records.ledger.live()) {
     if (id->ref.kind != ObjectKind::id) continue;
     const auto& state = id->as<CmId>();
     if (!state.peer_disconnected || state.disconnected || !state.qp) continue;
@@ -37,16 +38,17 @@ void explain_unflushed(Books& books, std::vector<std::string>& lines) {
   }
 }
 
-void completed(Visit& visit, Object& qp, const ibv_wc& completion, const Request* /*send*/) {
-  if (completion.status != IBV_WC_RNR_RETRY_EXC_ERR || visit.call.injected) return;
-  visit.warn("receiver-not-ready", {&qp}, "a send on {} failed because the peer had no receive posted", qp);
+void completed(Inspection& inspection, Object& qp, const ibv_wc& completion, const Request* /*send*/) {
+  if (completion.status != IBV_WC_RNR_RETRY_EXC_ERR || inspection.call.injected) return;
+  inspection.warn("receiver-not-ready", {&qp}, "a send on {} failed because the peer had no receive posted",
+                  qp);
 }
 
 }  // namespace
 
 void stalls(Table& table) {
   table.before({Op::ibv_req_notify_cq},
-               [](Visit& visit) { visit.subject().as<CompletionQueue>().armed = true; });
+               [](Inspection& inspection) { inspection.subject().as<CompletionQueue>().armed = true; });
   table.after({Op::ibv_get_cq_event}, cq_event_fetched);
   table.on_completion.push_back(completed);
   table.on_hang.push_back(explain_unarmed);

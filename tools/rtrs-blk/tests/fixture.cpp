@@ -9,7 +9,7 @@
 #include <random>
 
 #include "sim/core/files.hpp"
-#include "sim/scenario/kernel_rnbd/mapping.hpp"
+#include "sim/targets/rtrs/kernel_rnbd/mapping.hpp"
 
 namespace verbstorm::blk {
 

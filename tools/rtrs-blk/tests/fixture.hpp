@@ -11,8 +11,8 @@
 #include <thread>
 
 #include "sim/host/kernel_log.hpp"
-#include "sim/host/network.hpp"
 #include "sim/host/wait.hpp"
+#include "sim/net/network.hpp"
 #include "tools/rtrs-blk/rig/programs.hpp"
 
 namespace verbstorm::blk {

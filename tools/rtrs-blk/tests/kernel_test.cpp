@@ -5,9 +5,9 @@
 
 #include "sim/core/files.hpp"
 #include "sim/host/system.hpp"
-#include "sim/scenario/kernel_rnbd/mapping.hpp"
-#include "sim/scenario/kernel_rnbd/server.hpp"
-#include "sim/scenario/kernel_rnbd/sysfs.hpp"
+#include "sim/targets/rtrs/kernel_rnbd/mapping.hpp"
+#include "sim/targets/rtrs/kernel_rnbd/server.hpp"
+#include "sim/targets/rtrs/kernel_rnbd/sysfs.hpp"
 #include "tools/rtrs-blk/tests/fixture.hpp"
 
 namespace verbstorm::blk {

@@ -5,7 +5,7 @@
 
 #include "rtrs/rnbd/wire.hpp"
 #include "sim/core/files.hpp"
-#include "sim/scenario/kernel_rnbd/server.hpp"
+#include "sim/targets/rtrs/kernel_rnbd/server.hpp"
 #include "tools/rtrs-blk/tests/fixture.hpp"
 
 namespace verbstorm::blk {

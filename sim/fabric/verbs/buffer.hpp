@@ -1,0 +1,56 @@
+#pragma once
+
+#include <algorithm>
+#include <cstring>
+
+#include "sim/fabric/verbs/verbs.hpp"
+
+namespace verbstorm::fabric {
+
+// The memory behind a scatter list, read or written from front to back.
+class Buffer {
+ public:
+  Buffer() {}  // NOLINT(modernize-use-equals-default): the pieces are left unset, for speed.
+  Buffer(void* memory, std::size_t size) { add(static_cast<std::byte*>(memory), size); }
+
+  // False if a key does not open its entry.
+  bool open(World& world, const Pd& pd, std::span<const ibv_sge> sges, unsigned access) {
+    for (const ibv_sge& sge : sges) {
+      if (sge.length == 0) continue;
+      std::byte* memory = local_memory(world, pd, sge, access);
+      if (memory == nullptr) return false;
+      add(memory, sge.length);
+    }
+    return true;
+  }
+  void add(std::byte* memory, std::size_t size) {
+    if (size != 0) pieces_[count_++] = {memory, size};
+  }
+
+  // Copies until either runs out, and moves on past what it has written.
+  void write(const Buffer& source) {
+    for (Piece from : std::span(source.pieces_, source.count_)) {
+      while (from.size != 0 && first_ < count_) {
+        Piece& into = pieces_[first_];
+        const std::size_t size = std::min(from.size, into.size);
+        std::memmove(into.memory, from.memory, size);
+        from = {from.memory + size, from.size - size};
+        into = {into.memory + size, into.size - size};
+        if (into.size == 0) ++first_;
+      }
+    }
+  }
+
+ private:
+  struct Piece {
+    std::byte* memory;
+    std::size_t size;
+  };
+  static constexpr std::size_t max_pieces = 32;  // No profile allows more SGEs.
+
+  Piece pieces_[max_pieces];
+  std::size_t count_ = 0;
+  std::size_t first_ = 0;
+};
+
+}  // namespace verbstorm::fabric

@@ -1,1 +1,0 @@
-verbstorm_library(verbstorm_kernel_rnbd LINK verbstorm_host tl::expected)

@@ -1,8 +1,0 @@
-verbstorm_library(verbstorm_run LINK verbstorm_scenario verbstorm_target)
-# The sanitizers' hooks and the allocator's replacements only work if the program exports them.
-target_link_options(verbstorm_run INTERFACE "LINKER:--dynamic-list=${CMAKE_CURRENT_SOURCE_DIR}/exports.list")
-
-verbstorm_tests(run_test LINK verbstorm_run)
-if(BUILD_TESTING)
-  verbstorm_link_pipeline(run_test)
-endif()

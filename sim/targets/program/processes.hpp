@@ -1,0 +1,61 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <filesystem>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "sim/faults/fault.hpp"
+#include "sim/targets/program/shared/board.hpp"
+
+namespace verbstorm::exec {
+
+// Throws BadInput for a program that is missing, or that the preload library cannot enter.
+void require_interceptable(const std::string& program);
+
+// The folder that one run shares with its processes.
+class RunFolder {
+ public:
+  RunFolder(std::span<const faults::Fault> faults, std::uint32_t visits_per_point);
+  ~RunFolder();
+  RunFolder(const RunFolder&) = delete;
+  RunFolder& operator=(const RunFolder&) = delete;
+
+  [[nodiscard]] const std::filesystem::path& path() const { return path_; }
+  [[nodiscard]] Board& board() const { return *board_; }
+  [[nodiscard]] std::span<ProcessRecord> slots() const {
+    return std::span(board_->slots).first(board_->count);
+  }
+  [[nodiscard]] std::filesystem::path output_file() const { return path_ / "output"; }
+
+ private:
+  std::filesystem::path path_;
+  Board* board_ = nullptr;
+};
+
+// The program and all its descendants, with the preload library in them. They live under a keeper process
+// that adopts the orphans, so that none outlives this object, or this process.
+class ProcessTree {
+ public:
+  // With `capture`, the program reads nothing and writes to the folder's output file.
+  ProcessTree(const std::vector<std::string>& command, const RunFolder& folder, bool capture);
+  ~ProcessTree();
+  ProcessTree(const ProcessTree&) = delete;
+  ProcessTree& operator=(const ProcessTree&) = delete;
+
+  // Waits up to `limit` for the last of them to end.
+  bool await_end(Duration limit);
+  [[nodiscard]] std::vector<pid_t> members() const;
+
+ private:
+  pid_t keeper_ = -1;
+  int ended_ = -1;  // Reads as closed once the keeper has gone.
+};
+
+bool is_running(pid_t process);
+// Whether the process has an RDMA device open without the preload library.
+bool escapes_interception(pid_t process);
+
+}  // namespace verbstorm::exec

@@ -1,0 +1,73 @@
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <gelf.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <sstream>
+
+#include "sim/host/descriptor.hpp"
+#include "sim/targets/program/processes.hpp"
+
+namespace verbstorm::exec {
+namespace {
+
+bool is_executable_file(const std::filesystem::path& file) {
+  std::error_code ignored;
+  return std::filesystem::is_regular_file(file, ignored) && ::access(file.c_str(), X_OK) == 0;
+}
+
+// As execvp would.
+std::filesystem::path locate(const std::string& program) {
+  if (program.find('/') != std::string::npos) {
+    if (is_executable_file(program)) return program;
+    const bool there = ::access(program.c_str(), F_OK) == 0;
+    throw BadInput(
+        fmt::format("cannot run {}: {}", program, there ? "it is not an executable file" : "no such file"));
+  }
+  const char* path = std::getenv("PATH");
+  std::istringstream folders(path != nullptr ? path : "/bin:/usr/bin");
+  for (std::string folder; std::getline(folders, folder, ':');) {
+    if (auto file = std::filesystem::path(folder) / program; is_executable_file(file)) return file;
+  }
+  throw BadInput(
+      fmt::format("cannot run {}: it is not on PATH{}", program,
+                  is_executable_file(program) ? fmt::format("; did you mean ./{}?", program) : ""));
+}
+
+bool has_loader(Elf* file) {
+  GElf_Phdr segment{};
+  for (int index = 0; ::gelf_getphdr(file, index, &segment) != nullptr; ++index) {
+    if (segment.p_type == PT_INTERP) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
+void require_interceptable(const std::string& program) {
+  const std::filesystem::path path = locate(program);
+  ::elf_version(EV_CURRENT);
+  const host::Descriptor descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  const std::unique_ptr<Elf, int (*)(Elf*)> file(::elf_begin(descriptor.get(), ELF_C_READ, nullptr),
+                                                 ::elf_end);
+  if (::elf_kind(file.get()) != ELF_K_ELF) return;  // A script.
+
+  const auto refuse = [&](std::string_view why) {
+    throw BadInput(fmt::format("cannot intercept {}: {}", program, why));
+  };
+  if (::gelf_getclass(file.get()) != ELFCLASS64) refuse("it is a 32-bit program");
+  if (!has_loader(file.get())) {
+    refuse(
+        "it is linked statically, so nothing can be preloaded; link it to the shared libibverbs and "
+        "librdmacm");
+  }
+  struct stat status{};
+  if (::stat(path.c_str(), &status) == 0 &&
+      (((status.st_mode & S_ISUID) != 0 && status.st_uid != ::getuid()) ||
+       ((status.st_mode & S_ISGID) != 0 && status.st_gid != ::getgid()))) {
+    refuse("it is set-user-ID or set-group-ID, so the loader ignores preloading; run a plain copy");
+  }
+}
+
+}  // namespace verbstorm::exec

@@ -1,0 +1,168 @@
+#include "sim/targets/program/supervise.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+
+#include "sim/host/system.hpp"
+
+namespace verbstorm::exec {
+namespace {
+
+using namespace std::chrono_literals;
+using How = Ending::How;
+
+constexpr Duration tick = 100ms;
+constexpr Duration between_searches = 500ms;
+// For a process that is exiting or has crashed, on a machine that may be overloaded.
+constexpr Duration time_to_report = 30s;
+constexpr Duration patience_for_an_ack = 5s;
+// Linux ends a disconnect that the peer does not answer after 77 s.
+constexpr Duration longest_disconnect = 90s;
+
+class Supervisor {
+ public:
+  Supervisor(const Launch& launch, const RunFolder& folder)
+      : patience_(launch.patience),
+        folder_(folder),
+        board_(folder.board()),
+        tree_(launch.command, folder, launch.capture_output) {}
+
+  Ending run() {
+    while (!tree_.await_end(tick)) {
+      notice_progress();
+      if (const auto how = reason_to_stop()) {
+        stop(*how);
+        break;
+      }
+    }
+    if (ending_.how == How::finished) notice_progress();
+    if (board_.program_ended && ending_.how == How::finished) ending_.wait_status = board_.wait_status;
+    return ending_;
+  }
+
+ private:
+  template <typename Wanted>
+  [[nodiscard]] bool any_running(Wanted wanted) const {
+    return std::ranges::any_of(
+        folder_.slots(), [&](const ProcessRecord& slot) { return wanted(slot) && is_running(slot.pid); });
+  }
+
+  void notice_progress() {
+    const Time now = board_.now();
+    std::uint64_t progress = board_.program_ended ? 1 : 0;
+    for (const ProcessRecord& slot : folder_.slots()) progress += 1 + slot.progress + (slot.exiting ? 1 : 0);
+    if (any_running([](const ProcessRecord& slot) { return slot.delaying.load(); }))
+      last_delay_ = last_progress_ = now;
+    ending_.longest_quiet = std::max(ending_.longest_quiet, now - last_progress_);
+    if (std::exchange(progress_, progress) != progress) last_progress_ = now;
+    if (board_.program_ended) program_ended_ = std::min(program_ended_, now);
+  }
+
+  std::optional<How> reason_to_stop() {
+    const Time now = board_.now();
+    const Duration quiet = now - last_progress_;
+    if (now - last_search_ >= between_searches && find_escapee()) return How::escaped;
+    const auto writing_report = [](const ProcessRecord& slot) {
+      return slot.exiting || slot.fatal_signal != 0;
+    };
+    if (quiet < time_to_report && any_running(writing_report)) return std::nullopt;
+    if (any_running([&](const ProcessRecord& slot) { return is_stuck(slot); })) return How::hung;
+    if (board_.program_ended) {
+      const bool overstayed = now - program_ended_ > 5 * patience_.left_behind;
+      if ((quiet > patience_.left_behind || overstayed) && !awaits_ack(quiet)) return How::finished;
+      return std::nullopt;
+    }
+    if (quiet > std::min(patience_.peer_gone, patience_.quiet) && harmed_have_ended() && !awaits_ack(quiet)) {
+      return How::peer_gone;
+    }
+    if (quiet > patience_.quiet && quiet < longest_disconnect && waits_only_for_the_kernel()) {
+      if (any_running([](const ProcessRecord& slot) { return slot.harmed.load(); })) dismiss_peers();
+      return std::nullopt;
+    }
+    if (quiet > patience_.quiet && !harmed_have_ended()) return How::hung;
+    if (now > patience_.total) return How::endless;
+    return std::nullopt;
+  }
+
+  // A wait for the end of a disconnect is no hang, unless it is for a process that a fault has stopped.
+  [[nodiscard]] bool waits_only_for_the_kernel() const {
+    return any_running([](const ProcessRecord& slot) { return slot.awaits_disconnect(); }) &&
+           !any_running([](const ProcessRecord& slot) { return slot.harmed && !slot.awaits_disconnect(); });
+  }
+
+  // Their kernel then answers for them, which saves waiting for the timeout.
+  void dismiss_peers() {
+    for (const ProcessRecord& slot : folder_.slots()) {
+      if (slot.harmed || !is_running(slot.pid) || std::ranges::count(ending_.dismissed, slot.name()) != 0)
+        continue;
+      ending_.dismissed.push_back(slot.name());
+      record_signal(folder_.path().c_str(), {::getpid(), slot.pid, SIGKILL});
+      ::kill(slot.pid, SIGKILL);
+      last_progress_ = board_.now();
+      patience_.total = std::max(patience_.total, last_progress_ + 2 * patience_.quiet);
+    }
+  }
+
+  // It has waited for an ack for so long that none is coming.
+  [[nodiscard]] bool is_stuck(const ProcessRecord& slot) const {
+    return slot.stalled &&
+           board_.now() - patience_for_an_ack > std::max(slot.destroying_since(), last_delay_);
+  }
+
+  // Such a process is given the time to find out whether it is stuck.
+  [[nodiscard]] bool awaits_ack(Duration quiet) const {
+    return quiet < time_to_report &&
+           any_running([](const ProcessRecord& slot) { return slot.destroying_since() != never; });
+  }
+
+  [[nodiscard]] bool harmed_have_ended() const {
+    const auto harmed = [](const ProcessRecord& slot) { return slot.harmed.load(); };
+    return std::ranges::any_of(folder_.slots(), harmed) && !any_running(harmed);
+  }
+
+  bool find_escapee() {
+    last_search_ = board_.now();
+    for (const pid_t member : tree_.members()) {
+      const auto is_it = [&](const ProcessRecord& slot) { return slot.pid == member; };
+      if (std::ranges::any_of(folder_.slots(), is_it) || !escapes_interception(member)) continue;
+      ending_.remaining = {host::read_setting(fmt::format("/proc/{}/comm", member))};
+      return true;
+    }
+    return false;
+  }
+
+  void stop(How how) {
+    ending_.how = how;
+    // Whatever dies from here on, the bench has killed.
+    record_signal(folder_.path().c_str(), end_of_run);
+    if (how == How::escaped) return;
+    for (const ProcessRecord& slot : folder_.slots()) {
+      if (!is_running(slot.pid)) continue;
+      ending_.remaining.push_back(slot.name());
+      if (how == How::hung || how == How::endless) ending_.hung.push_back({&slot, is_stuck(slot)});
+    }
+    stop_and_look(ending_.hung);
+  }
+
+  Patience patience_;
+  const RunFolder& folder_;
+  Board& board_;
+  ProcessTree tree_;
+  Ending ending_;
+  std::uint64_t progress_ = 0;
+  Time last_progress_{};
+  Time last_delay_{};
+  Time last_search_{};
+  Time program_ended_ = never;
+};
+
+}  // namespace
+
+Ending supervise(const Launch& launch, const RunFolder& folder) {
+  return Supervisor(launch, folder).run();
+}
+
+}  // namespace verbstorm::exec

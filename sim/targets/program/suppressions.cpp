@@ -1,0 +1,86 @@
+#include "sim/targets/program/suppressions.hpp"
+
+#include <fmt/core.h>
+#include <fnmatch.h>
+
+#include <algorithm>
+
+#include "sim/core/failure.hpp"
+#include "sim/core/finding_kinds.hpp"
+#include "sim/core/units.hpp"
+#include "sim/input/text.hpp"
+
+namespace verbstorm::exec {
+namespace {
+
+// Only * and ? are special, so that "rping[2]" stands for itself.
+std::string as_glob(std::string_view pattern) {
+  std::string glob = "*";
+  for (const char letter : pattern) {
+    if (letter == '[' || letter == '\\') glob += '\\';
+    glob += letter;
+  }
+  return glob + "*";
+}
+
+std::string_view kind_named(std::string_view word, const std::string& place) {
+  if (word == "*") return word;
+  for (const std::string_view kind : finding_kinds) {
+    if (input::same_word(word, kind)) return kind;
+  }
+  const auto likely = closest(word, finding_kinds);
+  throw BadInput(fmt::format(
+      "{}: \"{}\" is no kind of finding; {}", place, word,
+      likely ? fmt::format("did you mean {}?", *likely) : "a line reads like leak:setup_buffers"));
+}
+
+bool mentions(const Finding& finding, const std::string& glob) {
+  const auto matches = [&](const std::string& text) { return ::fnmatch(glob.c_str(), text.c_str(), 0) == 0; };
+  const auto in_frame = [&](const Frame& frame) {
+    return matches(frame.function) || matches(location(frame)) || matches(frame.module);
+  };
+  return matches(finding.message) || matches(finding.process) ||
+         std::ranges::any_of(finding.stacks,
+                             [&](const auto& stack) { return std::ranges::any_of(stack.frames, in_frame); });
+}
+
+}  // namespace
+
+void Suppressions::add(std::string_view bytes, const std::string& file_name) {
+  input::for_each_line(input::to_text(bytes), file_name,
+                       [&](std::string_view line, const std::string& place) {
+                         const std::size_t colon = std::min(line.find(':'), line.size());
+                         entries_.push_back({place, std::string(line),
+                                             std::string(kind_named(trim(line.substr(0, colon)), place)),
+                                             as_glob(trim(line.substr(std::min(colon + 1, line.size()))))});
+                       });
+}
+
+std::vector<std::string> Suppressions::lines() const {
+  std::vector<std::string> all(entries_.size());
+  std::ranges::transform(entries_, all.begin(), &Entry::line);
+  return all;
+}
+
+void Suppressions::apply(std::vector<Finding>& findings) {
+  std::erase_if(findings, [&](const Finding& finding) {
+    const auto entry = std::ranges::find_if(entries_, [&](const Entry& each) {
+      return (each.kind == "*" || each.kind == finding.kind) && mentions(finding, each.pattern);
+    });
+    if (entry != entries_.end()) ++entry->hits;
+    return entry != entries_.end();
+  });
+}
+
+std::vector<std::string> Suppressions::usage() const {
+  std::vector<std::string> lines;
+  lines.reserve(entries_.size());
+  for (const Entry& entry : entries_) {
+    lines.push_back(entry.hits == 0 ? fmt::format("{} matched nothing", entry.origin)
+                                    : fmt::format("{} suppressed {} finding{}", entry.origin, entry.hits,
+                                                  entry.hits == 1 ? "" : "s"));
+  }
+  return lines;
+}
+
+}  // namespace verbstorm::exec

@@ -1,0 +1,343 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "sim/core/units.hpp"
+#include "sim/targets/rtrs/format/grammar.hpp"
+
+namespace verbstorm::scenario::format {
+namespace {
+
+constexpr std::string_view mixes[] = {"write", "read", "both"};
+constexpr std::string_view io_errors[] = {"none", "allowed", "all"};
+constexpr std::string_view vias[] = {"io", "admin", "polled"};
+constexpr std::string_view states[] = {"connected", "disconnected"};
+
+Key outcome_key(int& error) {
+  const auto parse = [&error](const std::string& given) {
+    error = same_word(given, "any")       ? any_error
+            : same_word(given, "allowed") ? any_outcome
+            : same_word(given, "none")    ? 0
+                                          : parse_errno(given);
+  };
+  const auto print = [&error] {
+    return error == any_error     ? "any"
+           : error == any_outcome ? "allowed"
+           : error == 0           ? "none"
+                                  : errno_name(error);
+  };
+  return {"error",
+          scalar(parse, print, {{"type", "string"}, {"examples", {"ETIMEDOUT", "any", "allowed", "none"}}}),
+          "The errno expected; any for some failure; allowed for either outcome"};
+}
+
+Key path_key(int& path, const Context& context) {
+  return {"path", path_codec(path, context), "The path's number, from 0"};
+}
+
+Key side_key(Side& side) {
+  return {"side", side_codec(side), "Whose end of it"};
+}
+
+// Each of these returns the codec of what follows a step's name.
+
+template <typename Bare>
+  requires std::is_empty_v<Bare>
+Codec argument(Bare& bare, Context& /*context*/) {
+  return record(bare, {}, [](Bare&) { return Keys{}; });
+}
+
+Codec argument(Open& action, Context& context) {
+  return record(action, {}, [&context](Open& open) {
+    const auto all_exist = [&] {
+      if (context.scenario.lenient || open.paths <= context.scenario.client.paths) return;
+      throw BadInput(fmt::format("the client has fewer paths; set client: {{paths: {}}}", open.paths));
+    };
+    return Keys{
+        outcome_key(open.error),
+        {"paths", checked(integer(open.paths, 1, max_paths), all_exist), "Open only the first so many"}};
+  });
+}
+
+Codec argument(PathControl& action, Context& context) {
+  const auto bind = [&context](PathControl& control) {
+    Keys keys{path_key(control.path, context)};
+    if (control.verb == PathControl::Verb::disconnect) keys.push_back(side_key(control.side));
+    keys.push_back(outcome_key(control.error));
+    return keys;
+  };
+  return record(action, {.verb = action.verb}, bind, "path");
+}
+
+Codec argument(SetPolicy& action, Context& /*context*/) {
+  return policy_codec(action.policy);
+}
+
+void check_fits(const Io& io, const Context& context) {
+  const std::uint32_t room =
+      std::max(context.largest_chunk, context.scenario.server.chunk_size) - header_room;
+  if (io.size <= room || io.errors != Io::Errors::none || context.scenario.lenient) return;
+  throw BadInput(
+      fmt::format("a request carries at most {}; raise the server's chunk_size, or add 'errors: all'",
+                  format_size(room)));
+}
+
+Codec argument(Io& action, Context& context) {
+  const auto bind = [](Io& io) {
+    return Keys{
+        {"count", integer(io.count, 1, 100'000'000), "Requests in all"},
+        {"size", size(io.size, 0, 1U << 24), "Bytes of data in each"},
+        {"depth", integer(io.depth, 1, 4096), "Requests in flight at once"},
+        {"mix", word(io.mix, mixes), "Which way the data goes"},
+        {"segments", integer(io.segments, 1, 16), "Pieces that each buffer is cut into"},
+        {"zero_copy", flag(io.zero_copy), "Use registered memory"},
+        {"via", word(io.via, vias), "Which connections carry it"},
+        {"wait", flag(io.wait), "False returns once depth requests are in flight"},
+        {"errors", word(io.errors, io_errors), "How many requests are expected to fail"},
+    };
+  };
+  return checked(record(action, {}, bind, "count"), [&] { check_fits(action, context); });
+}
+
+Codec argument(NetworkChange& action, Context& context) {
+  using enum NetworkChange::Verb;
+  const auto bind = [&context](NetworkChange& change) {
+    Keys keys{path_key(change.path, context), side_key(change.side)};
+    if (change.verb == loss)
+      keys.push_back({"percent", integer(change.percent, 0, 100), "Packets lost", true});
+    if (change.verb == loss || change.verb == blackhole) {
+      keys.push_back({"one_way", flag(change.one_way), "Lose only what leaves this side"});
+    }
+    if (change.verb == remove_device) {
+      keys.push_back({"hardware", flag(change.hardware), "Gone at once: DEVICE_FATAL, then EIO (sim only)"});
+    }
+    return keys;
+  };
+  return record(action, {.verb = action.verb}, bind, "path");
+}
+
+// Its keys are the server's settings, and the outcome.
+Codec argument(StartServer& action, Context& context) {
+  const ServerSettings& base = context.scenario.server;
+  const auto read = [&](const Node& node) {
+    Node settings = node;
+    if (const Node* error = find_value(node, "error")) {
+      outcome_key(action.error).codec.read(*error);
+      const auto value = settings.items.begin() + (error - node.items.data());
+      settings.items.erase(value - 1, value + 1);
+    }
+    if (settings.kind != Node::Kind::scalar && settings.items.empty()) return;
+    server_codec(action.settings.emplace(base), base).read(settings);
+    context.largest_chunk = std::max(context.largest_chunk, action.settings->chunk_size);
+  };
+  const auto write = [&] {
+    Node map = action.settings ? server_codec(*action.settings, base).write() : Node{.kind = Node::Kind::map};
+    // With no key at all, it would keep the last server's settings.
+    if (action.settings && map.items.empty())
+      map.add("queue_depth", Node::scalar(std::to_string(base.queue_depth)));
+    if (action.error != 0) map.add("error", outcome_key(action.error).codec.write());
+    return map;
+  };
+  const auto schema = [&] {
+    ServerSettings settings;
+    Keys keys = server_keys(settings);
+    keys.push_back(outcome_key(action.error));
+    return schema_of(keys);
+  };
+  return {read, write, schema};
+}
+
+Codec argument(Application& action, Context& /*context*/) {
+  return record(action, {}, [](Application& application) {
+    return Keys{
+        {"delay", duration(application.delay), "The wait before each request is served"},
+        {"fail_requests", error_number(application.fail_requests), "The errno that requests get"},
+        {"refuse_sessions", error_number(application.refuse_sessions), "The errno that new sessions get"}};
+  });
+}
+
+Codec argument(ScriptedPeer& action, Context& context) {
+  return record(action, {.role = action.role}, [&context](ScriptedPeer& peer) {
+    const Side role = context.scenario.lenient ? Side::none : peer.role;
+    Keys keys{
+        {"twists",
+         list(peer.mutations, 64, [role](Mutation& mutation) { return mutation_codec(mutation, role); }),
+         "Where it departs from an ordinary conversation"}};
+    if (peer.role == Side::client) {
+      keys.push_back(path_key(peer.path, context));
+      keys.push_back(
+          {"outcome", word(peer.outcome, peer_outcome_names), "How the server is expected to treat it"});
+    }
+    return keys;
+  });
+}
+
+Codec argument(Sleep& action, Context& /*context*/) {
+  return duration(action.duration);
+}
+
+Codec argument(Inject& action, Context& context) {
+  return fault_codec(action.fault, context);
+}
+
+Count parse_count(std::string_view given) {
+  const std::size_t dots = given.find("..");
+  const std::uint64_t least = parse_unsigned(given.substr(0, dots));
+  if (dots == std::string_view::npos) return {least, least};
+  if (dots + 2 == given.size()) return {least};
+  const std::uint64_t most = parse_unsigned(given.substr(dots + 2));
+  if (most < least) throw BadInput(fmt::format("this range is empty; write {}..{}", most, least));
+  return {least, most};
+}
+
+Key counter_key(Expect& expect, Expect::Counter counter) {
+  const auto write = [&expect, counter] {
+    const auto found = std::ranges::find(expect.counters, counter, &std::pair<Expect::Counter, Count>::first);
+    return found == expect.counters.end() ? Node{} : Node::scalar(to_string(found->second));
+  };
+  Codec codec =
+      scalar([&expect, counter](
+                 const std::string& given) { expect.counters.emplace_back(counter, parse_count(given)); },
+             nullptr, {{"type", {"integer", "string"}}, {"examples", {1, "1..", "1..3"}}});
+  codec.write = write;
+  return {name(counter), std::move(codec), "A count, or a range of counts"};
+}
+
+Codec argument(Expect& action, Context& context) {
+  const auto bind = [&context](Expect& expect) {
+    Keys keys{side_key(expect.side),
+              path_key(expect.path, context),
+              {"state", maybe(expect.state, [](Expect::State& state) { return word(state, states); }),
+               "The state of the path, or of every path"}};
+    for (std::size_t counter = 0; counter < Expect::counter_kinds; ++counter) {
+      keys.push_back(counter_key(expect, static_cast<Expect::Counter>(counter)));
+    }
+    keys.push_back({"last_error", error_number(expect.last_error), "The errno that last took the path down"});
+    keys.push_back({"within", duration(expect.within), "How long to wait for all this to hold"});
+    return keys;
+  };
+  return checked(record(action, {}, bind), [&] {
+    if (context.scenario.lenient) return;
+    for (const auto& [counter, count] : action.counters) {
+      if (action.side != Side::server || counter < Expect::Counter::failovers ||
+          counter >= Expect::Counter::link_ups)
+        continue;
+      throw BadInput(fmt::format("only the client counts {}; remove 'side: server'", name(counter)));
+    }
+    if (action.state || !action.counters.empty() || action.last_error != 0) return;
+    throw BadInput("this expects nothing; add a state, a counter or last_error");
+  });
+}
+
+// A branch is a list of steps, or one step alone.
+Codec branch_codec(Steps& branch, Context& context) {
+  Codec many = steps_codec(branch, context);
+  return {[many, &branch, &context](const Node& node) {
+            (node.kind == Node::Kind::list ? many : step_codec(branch.emplace_back(), context)).read(node);
+          },
+          [many, &branch, &context] {
+            return (branch.size() == 1 ? step_codec(branch[0], context) : many).write();
+          },
+          [many] { return Schema{{"anyOf", {{{"$ref", "#/definitions/step"}}, many.schema()}}}; }};
+}
+
+Codec argument(Parallel& action, Context& context) {
+  return list(action.branches, max_branches,
+              [&context](Steps& branch) { return branch_codec(branch, context); });
+}
+
+Codec argument(Repeat& action, Context& context) {
+  return record(action, {}, [&context](Repeat& repeat) {
+    return Keys{{"times", integer(repeat.times, 0, 1'000'000), "How often", true},
+                {"steps", steps_codec(repeat.steps, context), "What to repeat", true}};
+  });
+}
+
+Codec argument_of(Step& step, Context& context) {
+  return std::visit([&context](auto& action) { return argument(action, context); }, step.action);
+}
+
+// Each round of a `repeat` counts too, since an empty one also takes time.
+std::size_t steps_taken(const Step& step) {
+  const auto total = [](const Steps& steps) {
+    std::size_t sum = 0;
+    for (const Step& each : steps) sum += steps_taken(each);
+    return sum;
+  };
+  if (const auto* repeat = std::get_if<Repeat>(&step.action)) {
+    return static_cast<std::size_t>(repeat->times) * (1 + total(repeat->steps));
+  }
+  std::size_t sum = 1;
+  if (const auto* parallel = std::get_if<Parallel>(&step.action)) {
+    for (const Steps& branch : parallel->branches) sum += total(branch);
+  }
+  return sum;
+}
+
+void read_step(const Node& node, Step& step, Context& context) {
+  if (++context.steps > max_steps) {
+    throw InputError(node.position,
+                     fmt::format("more than {} steps; use 'repeat', or split the file", max_steps));
+  }
+  if (node.kind == Node::Kind::nothing || node.kind == Node::Kind::list ||
+      (node.kind == Node::Kind::map && node.items.empty())) {
+    throw InputError(node.position, "a step belongs here; write its name, such as 'open'");
+  }
+  if (node.items.size() > 2) {
+    throw InputError(node.items[2].position,
+                     fmt::format("one item holds one step; indent '{}' under '{}', or begin it with '- '",
+                                 node.items[2].text, node.items[0].text));
+  }
+  const Node& key = node.items.empty() ? node : node.items[0];
+  std::vector<std::string_view> names;
+  const Steps kinds = step_kinds();
+  for (const Step& kind : kinds) names.push_back(name(kind));
+  step = kinds[choose(key, names, "step")];
+  step.line = {key.position.line};
+  const bool bare = node.items.empty() || node.items[1].kind == Node::Kind::nothing;
+  argument_of(step, context).read(bare ? Node{.position = key.position} : node.items[1]);
+  if (steps_taken(step) > max_repeated_steps) {
+    throw InputError(key.position,
+                     fmt::format("this would take more than {} steps; lower 'times'", max_repeated_steps));
+  }
+}
+
+Node write_step(Step& step, Context& context) {
+  Node value = argument_of(step, context).write();
+  if (value.kind == Node::Kind::map && value.items.empty()) return Node::scalar(std::string(name(step)));
+  Node map;
+  map.block = true;
+  map.add(name(step), std::move(value));
+  return map;
+}
+
+}  // namespace
+
+Codec step_codec(Step& step, Context& context) {
+  return {[&](const Node& node) { read_step(node, step, context); },
+          [&] { return write_step(step, context); }, [] { return Schema{{"$ref", "#/definitions/step"}}; }};
+}
+
+Codec steps_codec(Steps& steps, Context& context) {
+  return list(steps, max_steps, [&context](Step& step) { return step_codec(step, context); });
+}
+
+Schema step_schema() {
+  const Scenario widest{.client = {.paths = max_paths}};
+  Context context{widest};
+  std::vector<std::string_view> names;
+  Schema properties;
+  for (Step kind : step_kinds()) {
+    names.push_back(name(kind));
+    properties[std::string(name(kind))] = argument_of(kind, context).schema();
+  }
+  const Schema one_key{{"type", "object"},
+                       {"minProperties", 1},
+                       {"maxProperties", 1},
+                       {"additionalProperties", false},
+                       {"properties", properties}};
+  return {{"anyOf", {schema_of(names), one_key}}};
+}
+
+}  // namespace verbstorm::scenario::format

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "sim/targets/rtrs/scenario.hpp"
+
+namespace verbstorm::scenario {
+
+struct KernelRefusal {
+  std::string_view section;  // The top-level key at fault,
+  std::string_view key;      // and the setting in it, if it is one.
+  std::string message;
+};
+
+// Gives a side that is the kernel's the kernel's fixed timers, so that time bounds allow for them. Returns
+// the first thing in the scenario that cannot be done with the kernel as a peer.
+std::optional<KernelRefusal> fit_to_kernel(Scenario& scenario);
+
+}  // namespace verbstorm::scenario

@@ -1,0 +1,1 @@
+verbstorm_library(verbstorm_kernel_rnbd LINK verbstorm_guest tl::expected)

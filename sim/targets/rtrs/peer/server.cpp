@@ -1,0 +1,181 @@
+#include <map>
+
+#include "rtrs/runtime/sync.hpp"
+#include "rtrs/wire/handshake.hpp"
+#include "sim/targets/rtrs/peer/cue.hpp"
+#include "sim/targets/rtrs/peer/peer.hpp"
+#include "sim/targets/rtrs/peer/port.hpp"
+
+namespace verbstorm::scenario::peer {
+namespace {
+
+namespace rt = rtrs::rt;
+namespace wire = rtrs::wire;
+
+class ScriptedServer final : public ServerDriver {
+ public:
+  ScriptedServer(const ServerSettings& settings, const std::vector<Mutation>& mutations)
+      : depth_(static_cast<std::size_t>(settings.queue_depth)),
+        chunk_size_(settings.chunk_size),
+        mutations_(mutations),
+        port_(std::in_place, depth_ * chunk_size_) {}
+
+  int start(Network& network, int paths) {
+    if (const int error = stop_.open()) return error;
+    if (const int error = port_->open()) return error;
+    for (int path = 0; path < paths; ++path) {
+      sockaddr_storage address = socket_address(network.address({path, Side::server}), server_port);
+      const Connection* listener = port_->add();
+      if (listener == nullptr || rdma_bind_addr(listener->id(), reinterpret_cast<sockaddr*>(&address)) != 0 ||
+          rdma_listen(listener->id(), 16) != 0) {
+        return errno;
+      }
+    }
+    thread_ = rt::Thread("scripted server", [this] {
+      while (std::optional<Arrival> arrival = port_->next(rt::never, stop_.descriptor())) handle(*arrival);
+    });
+    return thread_.running() ? 0 : EAGAIN;
+  }
+
+  void close() override {
+    stop_.raise();
+    thread_.join();
+    port_.reset();
+  }
+
+ private:
+  struct Answer {
+    Connection* connection;
+    Cue cue;
+    std::uint32_t chunk = 0;
+  };
+
+  void handle(const Arrival& arrival) {
+    Connection& connection = *arrival.connection;
+    if (arrival.event == RDMA_CM_EVENT_CONNECT_REQUEST) {
+      const auto request = wire::decode_connection_request(arrival.bytes);
+      connection.greeted = !request || request->cid != 0;
+      answer(connection, Message::accept);
+    } else if (connection.broken || (arrival.event && arrival.event != RDMA_CM_EVENT_ESTABLISHED)) {
+      drop(connection);
+    } else if (!arrival.event && !std::exchange(connection.greeted, true)) {
+      answer(connection, Message::info_response);
+    } else if (arrival.immediate == wire::immediate(wire::ImmediateType::heartbeat)) {
+      answer(connection, Message::heartbeat_ack);
+    } else if (arrival.immediate &&
+               wire::immediate_type(*arrival.immediate) == wire::ImmediateType::request) {
+      answer(connection, Message::response, wire::decode_request_immediate(*arrival.immediate, depth_).chunk);
+    }
+  }
+
+  void drop(Connection& connection) {
+    std::erase_if(postponed_, [&](const Answer& late) { return late.connection == &connection; });
+    port_->drop(connection);
+  }
+
+  void answer(Connection& connection, Message message, std::uint32_t chunk = 0) {
+    const Answer due{&connection, {&mutations_, message, ++counts_[message]}, chunk};
+    if (due.cue.is(Mutation::How::omit)) return;
+    if (due.cue.is(Mutation::How::late)) {
+      postponed_.push_back(due);
+      return;
+    }
+    give(due);
+    while (!postponed_.empty()) {
+      const Answer late = postponed_.front();
+      postponed_.erase(postponed_.begin());
+      give(late);
+    }
+  }
+
+  void give(const Answer& due) {
+    Connection& connection = *due.connection;
+    const Cue& cue = due.cue;
+    if (cue.message == Message::accept) {
+      if (!accept(connection, cue)) drop(connection);
+      return;
+    }
+    for (int copies = cue.is(Mutation::How::repeat) ? 2 : 1; copies > 0; --copies) {
+      if (cue.message == Message::info_response) {
+        send_info(connection, cue);
+      } else if (cue.message == Message::heartbeat_ack) {
+        connection.write(cue.retyped(wire::immediate(wire::ImmediateType::heartbeat_ack)));
+      } else {
+        const wire::ResponseImmediate response{cue.value(Field::chunk, due.chunk),
+                                               static_cast<int>(cue.value(Field::error, 0))};
+        connection.write(cue.retyped(wire::encode(response)));
+      }
+    }
+  }
+
+  // With an error, it is a reject.
+  bool accept(Connection& connection, const Cue& cue) {
+    const wire::ConnectionResponse response{
+        .magic = cue.value16(Field::magic, wire::protocol_magic),
+        .version = cue.value16(Field::version, wire::protocol_version),
+        .error = cue.value16(Field::error, 0),
+        .queue_depth = cue.value16(Field::queue_depth, depth_),
+        .max_io_size = cue.value(Field::max_io_size, chunk_size_ - header_room),
+        .max_header_size = cue.value(Field::max_header_size, header_room),
+        .extensions = {.sent_immediates = connection.iwarp()}};
+    wire::ConnectionMessage message = wire::encode(response);
+    constexpr std::size_t flags_offset = 16;
+    wire::store(message, flags_offset,
+                cue.value(Field::flags, wire::load<std::uint32_t>(message, flags_offset)));
+    const wire::Bytes sent = cue.sized(message, message.size());
+    const auto length = static_cast<std::uint8_t>(sent.size());
+    if (response.error != 0) {
+      rdma_reject(connection.id(), sent.data(), length);
+      return false;
+    }
+    const std::size_t longest =
+        connection.greeted ? 16 : std::max<std::size_t>(4096, wire::info_response_size(depth_));
+    rdma_conn_param parameters{.private_data = sent.data(), .private_data_len = length, .rnr_retry_count = 7};
+    connection.joined =
+        port_->create_qp(connection, connection.greeted ? std::min<std::size_t>(depth_, 4096) + 8 : 16) ==
+            0 &&
+        connection.start_receiving(longest) == 0 && rdma_accept(connection.id(), &parameters) == 0;
+    return connection.joined;
+  }
+
+  // However many descriptors are asked for, they share out the chunks as evenly as they can, so that only the
+  // count is odd.
+  void send_info(Connection& connection, const Cue& cue) {
+    const std::span<std::byte> out = connection.outbox();
+    const std::uint16_t claimed = cue.value16(Field::descriptors, 1);
+    const std::size_t count = std::min<std::size_t>(claimed, depth_);
+    wire::store(out, 0, cue.value16(Field::type, static_cast<std::size_t>(wire::MessageType::info_response)));
+    wire::store(out, 2, claimed);
+    for (std::size_t at = 0; at < count; ++at) {
+      const std::size_t begin = depth_ * at / count * chunk_size_;
+      const std::size_t end = depth_ * (at + 1) / count * chunk_size_;
+      wire::store_descriptor(
+          out, wire::info_response_size(at),
+          {reinterpret_cast<std::uintptr_t>(&port_->shared()[begin]),
+           cue.value(Field::key, connection.shared_key()), cue.value(Field::descriptor_length, end - begin)});
+    }
+    connection.send(cue.sized(out, wire::info_response_size(count)));
+  }
+
+  const std::size_t depth_;
+  const std::size_t chunk_size_;
+  const std::vector<Mutation>& mutations_;
+  std::optional<Port> port_;
+  std::map<Message, int> counts_;
+  std::vector<Answer> postponed_;
+  rt::Wakeup stop_;
+  rt::Thread thread_;
+};
+
+}  // namespace
+
+tl::expected<std::shared_ptr<ServerDriver>, int> start_server(Network& network, int paths,
+                                                              const ServerSettings& settings,
+                                                              const std::vector<Mutation>& mutations) {
+  const rt::LabelScope label({});
+  auto server = std::make_shared<ScriptedServer>(settings, mutations);
+  if (const int error = server->start(network, paths)) return tl::unexpected(error);
+  return server;
+}
+
+}  // namespace verbstorm::scenario::peer

@@ -1,0 +1,271 @@
+#include "sim/targets/rtrs/play.hpp"
+
+#include <fmt/core.h>
+
+#include <exception>
+
+#include "sim/core/failure.hpp"
+#include "sim/core/units.hpp"
+#include "sim/targets/rtrs/kernel_driver.hpp"
+#include "sim/targets/rtrs/peer/peer.hpp"
+#include "sim/targets/rtrs/player/convergence.hpp"
+#include "sim/targets/rtrs/player/expectation.hpp"
+#include "sim/targets/rtrs/player/network_conditions.hpp"
+#include "sim/targets/rtrs/referee/rest.hpp"
+#include "sim/targets/rtrs/yaml.hpp"
+
+namespace verbstorm::scenario {
+namespace {
+
+namespace rt = rtrs::rt;
+
+std::unique_ptr<Driver> make_driver(const Scenario& scenario, Stage& stage) {
+  if (uses_kernel(scenario)) return make_kernel_driver(scenario, stage);
+  return make_rtrs_driver(scenario, stage);
+}
+
+std::string describe(const Step& step) {
+  if (const auto* repeat = std::get_if<Repeat>(&step.action))
+    return fmt::format("repeat: {{times: {}}}", repeat->times);
+  return std::holds_alternative<Parallel>(step.action) ? "parallel" : to_yaml(step);
+}
+
+class Player {
+ public:
+  Player(const Scenario& scenario, Stage& stage)
+      : scenario_(scenario),
+        stage_(stage),
+        referee_(scenario, stage),
+        driver_(make_driver(scenario, stage)),
+        endpoints_(scenario, stage, *driver_),
+        conditions_(scenario, stage, endpoints_),
+        workload_(scenario, referee_, endpoints_) {}
+
+  void play() {
+    guarded([this] {
+      for (const faults::Fault& fault : scenario_.faults) stage_.pipeline.arm(fault);
+      judge({StartServer{}}, 0, endpoints_.start_server({}));
+      take(scenario_.steps, true);
+      workload_.wait_for_all();
+    });
+    finish();
+    if (failure_) std::rethrow_exception(failure_);
+  }
+
+ private:
+  // A step, and whether it has the stage to itself or is in one of several branches.
+  struct Turn {
+    const Step& step;
+    bool alone;
+  };
+
+  // A broken rig ends the steps, but everything must still be closed before the error goes on.
+  template <typename Body>
+  void guarded(Body body) {
+    std::exception_ptr caught;
+    try {
+      body();
+    } catch (const std::exception&) {
+      caught = std::current_exception();
+    }
+    const std::lock_guard guard(referee_);
+    if (!failure_) failure_ = caught;
+  }
+
+  void take(const Steps& steps, bool alone) {
+    for (const Step& step : steps) {
+      if (!announce(step)) return;
+      std::visit([&](const auto& action) { perform(action, {step, alone}); }, step.action);
+    }
+  }
+
+  bool announce(const Step& step) {
+    const std::lock_guard guard(referee_);
+    if (failure_) return false;
+    stage_.recorder.journal().reached("step", name(step));
+    stage_.recorder.record(step.action.index(), [&] { return TraceLine{TraceKind::step, describe(step)}; });
+    return true;
+  }
+
+  void finish() {
+    endpoints_.close();
+    workload_.wait_for_all();
+    if (!failure_) check_server_rests();
+    endpoints_.stop_server();
+    if (failure_) return;
+    for (const faults::Fault& fault : stage_.pipeline.unfired()) {
+      if (!scenario_.lenient) referee_.report("unfired-fault", describe_unfired(fault));
+      const std::lock_guard guard(referee_);
+      stage_.recorder.record(0, [&] { return TraceLine{TraceKind::note, describe_unfired(fault)}; });
+    }
+  }
+
+  // After trouble the server may need its timers to find out, which is too long to wait on real time.
+  void check_server_rests() {
+    const std::shared_ptr<ServerDriver> server = endpoints_.server();
+    std::unique_lock guard(referee_);
+    if (!server || (!referee_.simulated() && (referee_.excuses.disturbed || uses_kernel(scenario_)))) return;
+    guard.unlock();
+    check_server_at_rest(*server, awaiting(referee_.bounds().server_rest), reporting());
+  }
+
+  void check_client_rests(Turn turn) {
+    if (!turn.alone || !workload_.idle()) return;
+    if (const auto session = endpoints_.session())
+      check_client_at_rest(*session, awaiting(referee_.bounds().close), reporting());
+  }
+
+  Await awaiting(Duration patience) {
+    return [this, patience](const std::function<bool()>& condition) {
+      return referee_.await(patience, condition);
+    };
+  }
+
+  Report reporting() {
+    return [this](std::string_view kind, std::string message) { referee_.report(kind, std::move(message)); };
+  }
+
+  [[nodiscard]] std::string place_of(const Step& step) const {
+    return step.line.where == 0 ? "" : fmt::format("{}:{}: ", scenario_.file.where, step.line.where);
+  }
+
+  void wrong_outcome(const Step& step, std::string_view what) {
+    referee_.report("wrong-outcome", fmt::format("{}step '{}': {}", place_of(step), describe(step), what));
+  }
+
+  void judge(const Step& step, int expected, int error) {
+    if (error != 0) {
+      const std::lock_guard guard(referee_);
+      stage_.recorder.record(static_cast<std::uint64_t>(error), [&] {
+        return TraceLine{TraceKind::note, fmt::format("{} failed: {}", name(step), errno_name(error))};
+      });
+    }
+    if (scenario_.lenient || expected == any_outcome || expected == error ||
+        (expected == any_error && error != 0))
+      return;
+    wrong_outcome(step, error == 0 ? "it succeeded" : "it failed with " + errno_name(error));
+  }
+
+  void judge(const Step& step, const Io& io, IoOutcome outcome) {
+    if (scenario_.lenient) return;
+    if (io.errors == Io::Errors::none && outcome.failed > 0) {
+      wrong_outcome(step, fmt::format("{} of {} requests failed, the first with {}", outcome.failed, io.count,
+                                      errno_name(outcome.first_error)));
+    } else if (io.errors == Io::Errors::all && outcome.succeeded > 0) {
+      wrong_outcome(step, fmt::format("{} of {} requests succeeded", outcome.succeeded, io.count));
+    }
+  }
+
+  [[nodiscard]] int existing(int path) const { return std::max(path, 0) % scenario_.client.paths; }
+
+  void perform(const Open& open, Turn turn) {
+    const int all = scenario_.client.paths;
+    judge(turn.step, open.error, endpoints_.open(open.paths <= 0 ? all : std::min(open.paths, all)));
+  }
+
+  void perform(const Close& /*close*/, Turn /*turn*/) { endpoints_.close(); }
+
+  void perform(const PathControl& control, Turn turn) {
+    const bool on_server = control.side == Side::server && control.verb == PathControl::Verb::disconnect;
+    const int path = existing(control.path);
+    judge(turn.step, control.error,
+          on_server ? endpoints_.disconnect_on_server(path) : endpoints_.control(control.verb, path));
+  }
+
+  void perform(const SetPolicy& change, Turn turn) {
+    const std::shared_ptr<ClientDriver> session = endpoints_.session();
+    if (session) session->set_policy(change.policy);
+    judge(turn.step, 0, session ? 0 : ENOTCONN);
+  }
+
+  void perform(const Io& io, Turn turn) {
+    if (!io.wait) {
+      workload_.start(io, [this, &io, &step = turn.step](IoOutcome outcome) { judge(step, io, outcome); });
+      return;
+    }
+    judge(turn.step, io, workload_.run(io));
+    check_client_rests(turn);
+  }
+
+  void perform(const WaitIo& /*wait*/, Turn turn) {
+    workload_.wait_for_all();
+    check_client_rests(turn);
+  }
+
+  void perform(const NetworkChange& change, Turn /*turn*/) {
+    conditions_.change(change, existing(change.path));
+  }
+  void perform(const StopServer& /*stop*/, Turn /*turn*/) { endpoints_.stop_server(); }
+  void perform(const StartServer& start, Turn turn) {
+    judge(turn.step, start.error, endpoints_.start_server(start.settings));
+  }
+  void perform(const Application& application, Turn /*turn*/) { driver_->set_application(application); }
+  void perform(const Sleep& sleep, Turn /*turn*/) { rt::runtime().sleep_until(rt::now() + sleep.duration); }
+  void perform(const Inject& inject, Turn /*turn*/) { stage_.pipeline.arm(inject.fault); }
+
+  void perform(const ScriptedPeer& script, Turn turn) {
+    if (script.role == Side::server) {
+      judge(turn.step, 0, endpoints_.start_scripted_server(script.mutations));
+      return;
+    }
+    const Duration patience = referee_.bounds().application + (referee_.simulated() ? 200ms : 5s);
+    const ScriptedPeer::Outcome outcome =
+        peer::run_client(stage_.network, existing(script.path), script.mutations, patience);
+    if (scenario_.lenient || script.outcome == ScriptedPeer::Outcome::any || script.outcome == outcome)
+      return;
+    wrong_outcome(turn.step, fmt::format("it was {}", peer_outcome_names[static_cast<std::size_t>(outcome)]));
+  }
+
+  void perform(const Expect& expect, Turn turn) {
+    const std::string complaint = await_expectation(expect, scenario_.client.paths, endpoints_, referee_);
+    if (!scenario_.lenient && !complaint.empty()) wrong_outcome(turn.step, complaint);
+  }
+
+  void perform(const Converge& /*converge*/, Turn turn) {
+    stage_.pipeline.disarm_all();
+    driver_->set_application({});
+    conditions_.clear();
+    endpoints_.ensure_real_server();
+    if (!turn.alone) return;
+    workload_.wait_for_all();
+    check_convergence(scenario_, referee_, endpoints_, workload_);
+    check_client_rests(turn);
+  }
+
+  void perform(const Parallel& parallel, Turn turn) {
+    {
+      std::vector<rt::Thread> threads;
+      threads.reserve(parallel.branches.size());
+      for (const Steps& branch : parallel.branches) {
+        threads.emplace_back("branch", [this, &branch] { guarded([&] { take(branch, false); }); });
+        if (!threads.back().running()) throw RigBroke("cannot start a thread for a parallel branch");
+      }
+    }
+    check_client_rests(turn);
+  }
+
+  void perform(const Repeat& repeat, Turn turn) {
+    for (int round = 0; round < repeat.times; ++round) take(repeat.steps, turn.alone);
+  }
+
+  const Scenario& scenario_;
+  Stage& stage_;
+  Referee referee_;
+  std::unique_ptr<Driver> driver_;
+  Endpoints endpoints_;
+  NetworkConditions conditions_;
+  Workload workload_;
+  std::exception_ptr failure_;  // Under the referee's lock.
+};
+
+}  // namespace
+
+void play(const Scenario& scenario, Stage& stage) {
+  Player(scenario, stage).play();
+}
+
+void observe(Stage& stage, const rtrs::rt::Note& note, Label label) {
+  if (stage.referee != nullptr) stage.referee->observe(note, label);
+}
+
+}  // namespace verbstorm::scenario

@@ -1,0 +1,128 @@
+#include "sim/targets/rtrs/player/application.hpp"
+
+#include <fmt/core.h>
+
+#include <cstring>
+
+#include "sim/core/failure.hpp"
+
+namespace verbstorm::scenario {
+
+namespace rt = rtrs::rt;
+
+DiskApplication::~DiskApplication() {
+  if (!thread_.running()) return;
+  const rt::Lock lock(mutex_);
+  stopping_ = true;
+  changed_.notify_all();
+}
+
+void DiskApplication::attach(rtrs::ServerOptions& options) {
+  options.on_connect = [this](rtrs::ServerSession& session) { return connect(session); };
+  options.on_request = [this](rtrs::Request request) { take(std::move(request)); };
+  options.on_disconnect = [this](rtrs::ServerSession& session) {
+    const std::lock_guard guard(referee_);
+    referee_.links.server_event(&session, false);
+    referee_.stir();
+  };
+  const std::lock_guard guard(referee_);
+  chunk_size_ = options.chunk_size;
+}
+
+void DiskApplication::behave(const Application& behaviour) {
+  const rt::Lock lock(mutex_);
+  hurry_ = behaviour.delay == Duration{};
+  if (!hurry_ && !thread_.running()) {
+    const rt::LabelScope label({rt::Side::server});
+    thread_ = rt::Thread("application", [this] { work_off(); });
+    if (!thread_.running()) throw RigBroke("cannot start the application's thread");
+  }
+  changed_.notify_all();
+  const std::lock_guard guard(referee_);
+  behaviour_ = behaviour;
+}
+
+int DiskApplication::connect(const rtrs::ServerSession& session) {
+  const std::lock_guard guard(referee_);
+  if (behaviour_.refuse_sessions != 0) return behaviour_.refuse_sessions;
+  referee_.links.server_event(&session, true);
+  referee_.stir();
+  return 0;
+}
+
+void DiskApplication::take(rtrs::Request request) {
+  std::unique_lock guard(referee_);
+  const Duration delay = behaviour_.delay;
+  guard.unlock();
+  if (delay == Duration{}) {
+    serve(std::move(request));
+    return;
+  }
+  const rt::Lock lock(mutex_);
+  waiting_.emplace(rt::now() + delay, std::move(request));
+  changed_.notify_all();
+}
+
+void DiskApplication::work_off() {
+  rt::Lock lock(mutex_);
+  while (true) {
+    changed_.wait(lock, [this] { return stopping_ || !waiting_.empty(); });
+    if (waiting_.empty()) return;
+    const Time due = waiting_.begin()->first;
+    if (changed_.wait_until(lock, due, [&] { return hurry_ || waiting_.begin()->first < due; }) && !hurry_)
+      continue;
+    rtrs::Request request = std::move(waiting_.extract(waiting_.begin()).mapped());
+    lock.unlock();
+    serve(std::move(request));
+    lock.lock();
+  }
+}
+
+void DiskApplication::serve(rtrs::Request request) {
+  const rtrs::ServerSession& session = request.session();
+  {
+    const std::lock_guard guard(referee_);
+    referee_.links.server_request(&session);
+  }
+  request.reply(session.name.starts_with(session_prefix) ? run(request) : run_foreign(request));
+}
+
+int DiskApplication::run(const rtrs::Request& request) {
+  const std::span<const std::byte> header = request.header();
+  const std::span<std::byte> data = request.data();
+  const bool write = request.direction() == rtrs::Direction::write;
+  Order order;
+  if (header.size() == sizeof order) std::memcpy(&order, header.data(), sizeof order);
+
+  const std::lock_guard guard(referee_);
+  if (!referee_.requests.running(order, data.size(), write)) return EINVAL;
+  const int error = behaviour_.fail_requests;
+  if (write) referee_.data.arrived(order, data);
+  if (error == 0 && write) {
+    contents_[order.offset] = order.id;
+    referee_.data.stored(order);
+  }
+  if (error == 0 && !write) fill_pattern(data, order.offset, contents_[order.offset]);
+  referee_.requests.answered(order.id, error);
+  return error;
+}
+
+// A script may send anything, but what reaches the application must lie within one chunk.
+int DiskApplication::run_foreign(const rtrs::Request& request) {
+  const std::size_t header = request.header().size();
+  const std::span<std::byte> data = request.data();
+  std::unique_lock guard(referee_);
+  const std::size_t room = chunk_size_;
+  const int error = behaviour_.fail_requests;
+  guard.unlock();
+  if (header > room || data.size() > room - header) {
+    referee_.report("forged-request",
+                    fmt::format("the server was given {} bytes of data and {} of header, from a chunk of {}",
+                                data.size(), header, room));
+    return EINVAL;
+  }
+  fill_pattern(data, 0, 0);
+  return error;
+}
+
+}  // namespace verbstorm::scenario

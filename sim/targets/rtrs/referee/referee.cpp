@@ -1,0 +1,238 @@
+#include "sim/targets/rtrs/referee/referee.hpp"
+
+#include <fmt/core.h>
+
+#include <mutex>
+
+#include "sim/faults/names.hpp"
+#include "sim/targets/rtrs/referee/transitions.hpp"
+
+namespace verbstorm::scenario {
+namespace {
+
+constexpr auto device_removal = faults::Point::event(RDMA_CM_EVENT_DEVICE_REMOVAL);
+
+bool may_block(Op op) {
+  return op == Op::rdma_connect || op == Op::rdma_disconnect || op == Op::rdma_destroy_id;
+}
+
+// How far a fault reaches.
+enum class Harm : std::uint8_t {
+  none,
+  path,     // The stack is told, and may give the connection up.
+  qp,       // A QP goes into error, perhaps with nothing to show for it.
+  device,   // So does every QP on the device.
+  removal,  // And the client leaves those paths closed.
+};
+
+Harm harm_of(ibv_event_type event) {
+  switch (event) {
+    case IBV_EVENT_QP_FATAL:
+    case IBV_EVENT_QP_REQ_ERR:
+    case IBV_EVENT_QP_ACCESS_ERR:
+    case IBV_EVENT_QP_LAST_WQE_REACHED:
+    case IBV_EVENT_CQ_ERR:
+    case IBV_EVENT_SRQ_ERR:
+      return Harm::qp;
+    case IBV_EVENT_DEVICE_FATAL:
+      return Harm::device;
+    default:
+      return Harm::none;  // The rest are only news.
+  }
+}
+
+Harm harm_of(const faults::Action& action) {
+  if (faults::only_delays(action)) return Harm::none;
+  if (const auto* async = std::get_if<faults::RaiseAsync>(&action)) return harm_of(async->event);
+  if (std::holds_alternative<faults::RaiseQpError>(action)) return Harm::qp;
+  const auto* become = std::get_if<faults::BecomeEvent>(&action);
+  const auto* raise = std::get_if<faults::RaiseEvent>(&action);
+  const bool removes = (become != nullptr && become->event == RDMA_CM_EVENT_DEVICE_REMOVAL) ||
+                       (raise != nullptr && raise->event == RDMA_CM_EVENT_DEVICE_REMOVAL);
+  return removes ? Harm::removal : Harm::path;
+}
+
+}  // namespace
+
+std::string rounded(Duration duration) {
+  return fmt::format("{:.3f} s", std::chrono::duration<double>(duration).count());
+}
+
+Referee::Referee(const Scenario& scenario, Stage& stage)
+    : report_([&stage](std::string_view kind, std::string message) {
+        stage.recorder.report({.kind = std::string(kind), .message = std::move(message)});
+      }),
+      requests(report_),
+      data(report_, !uses_kernel(scenario), scenario.server.implementation == Implementation::user),
+      links(report_),
+      setup(report_),
+      stage_(stage),
+      environment_(stage.environment),
+      bounds_(scenario, simulated() ? simulated_slack : real_slack),
+      shape_(network_shape(scenario)),
+      connect_time_(report_, simulated() ? bounds_.slack
+                                         : std::max<Duration>(scenario.client.connect_timeout * 9 / 10, 3s)),
+      failover_time_(report_, simulated() ? bounds_.slack : 3s),
+      heartbeat_(report_, bounds_.slack),
+      disconnects_(report_, bounds_.slack) {
+  heartbeat_.configure(Side::client, scenario.client.heartbeat_interval, scenario.client.heartbeat_misses);
+  disconnects_.tolerate(bounds_.shortest_timer / 2);
+  // The kernel makes no notes, so what it does to a path cannot be explained.
+  if (uses_kernel(scenario)) disconnects_.begin_cause(every_path);
+  stage_.referee = this;
+  stage_.pipeline.watch(this);
+}
+
+Referee::~Referee() {
+  stage_.pipeline.watch(nullptr);
+  stage_.referee = nullptr;
+}
+
+Clocks Referee::clocks() {
+  const Duration injected = environment_.injected_delay();
+  const Time real = environment_.now();
+  return {real, (blocked_calls_ > 0 ? blocked_since_ : real - injected) - blocked_, real - injected};
+}
+
+Clocks Referee::now() {
+  const std::lock_guard guard(*this);
+  return clocks();
+}
+
+void Referee::report(std::string_view kind, std::string message) {
+  const std::lock_guard guard(*this);
+  report_(kind, std::move(message));
+}
+
+void Referee::stir() {
+  ++stirs_;
+  if (stirred_.waiters > 0) environment_.notify_all(stirred_);
+}
+
+bool Referee::await(Duration patience, const std::function<bool()>& condition, Time Clocks::* clock) {
+  constexpr Duration shortest_nap = 200us;
+  const Duration longest_nap = simulated() ? Duration(4s) : 50ms;
+  std::unique_lock guard(*this);
+  const Time deadline = clocks().*clock + patience;
+  for (Duration nap = shortest_nap;;) {
+    const std::uint64_t seen = stirs_;
+    const bool last_try = clocks().*clock >= deadline;
+    guard.unlock();
+    if (condition()) return true;
+    if (last_try) return false;
+    guard.lock();
+    const Clocks start = clocks();
+    if (stirs_ == seen && start.*clock < deadline) {
+      // The clock may be standing still, so a short remainder must not make this spin.
+      const Duration left = std::max(deadline - start.*clock, nap / 4);
+      environment_.wait(stirred_, start.real + std::min(nap, left), {"the stack to reach a state"});
+    }
+    nap = stirs_ == seen ? std::min(4 * nap, longest_nap) : shortest_nap;
+  }
+}
+
+void Referee::closed(std::string_view call, Time net_start, int paths) {
+  const std::lock_guard guard(*this);
+  check_close_time(call, clocks().net - net_start, paths * bounds_.close, report_);
+}
+
+Referee::Cause::Cause(Referee& referee, PathSet paths) : referee_(referee), paths_(paths) {
+  const std::lock_guard guard(referee_);
+  referee_.disconnects_.begin_cause(paths_);
+}
+
+Referee::Cause::~Cause() {
+  const std::lock_guard guard(referee_);
+  referee_.disconnects_.end_cause(paths_, referee_.clocks());
+}
+
+void Referee::momentary_cause(PathSet paths) {
+  disconnects_.begin_cause(paths);
+  disconnects_.end_cause(paths, clocks());
+}
+
+void Referee::opening(bool now) {
+  opening_ = now;
+  if (now) links.client_opening();
+}
+
+void Referee::server_starting(const ServerSettings& settings) {
+  heartbeat_.configure(Side::server, settings.heartbeat_interval, settings.heartbeat_misses);
+}
+
+void Referee::observe(const rtrs::rt::Note& note, Label label) {
+  const std::lock_guard guard(*this);
+  if (note.what == rtrs::rt::Note::What::state) {
+    state_changed(note, label);
+  } else if (note.what == rtrs::rt::Note::What::timed_out) {
+    connect_time_.timed_out(label, clocks());
+  } else if (note.what == rtrs::rt::Note::What::failover) {
+    failover_time_.failed_over(clocks());
+  } else if (note.what == rtrs::rt::Note::What::heartbeat_lost) {
+    heartbeat_.lost(label, clocks());
+    // A real machine holds threads back too, and does not say so.
+    if (!simulated()) momentary_cause(only(label.path));
+  } else if (note.what == rtrs::rt::Note::What::path_failed && on_a_path(label)) {
+    last_errors_[label] = note.to;
+  }
+  stir();
+}
+
+void Referee::state_changed(const rtrs::rt::Note& note, Label label) {
+  const LegalTransition* legal = check_transition(label, note.from, note.to, report_);
+  if (legal == nullptr) return;
+  stage_.recorder.journal().reached("transition", legal->text);
+  const Transition change{label, legal->from, legal->to};
+  const Clocks when = clocks();
+  if (label.side == Side::client && change.from == State::connected) requests.path_failed();
+  // An open that fails closes the paths that it has connected.
+  if (opening_ && label.side == Side::client && change.to == State::closing)
+    momentary_cause(only(label.path));
+  setup.changed(change);
+  failover_time_.changed(change, when);
+  heartbeat_.changed(change, environment_.task(), when);
+  disconnects_.changed(change, when);
+}
+
+void Referee::calling(Op op, Label label) {
+  connect_time_.calling(op, label);
+  if (label.side != Side::none) setup.calling(op, environment_.task());
+  if (op == Op::rdma_resolve_addr) disconnects_.connecting(label, clocks());
+  // A request can still board a path just after the note that it has failed, but not after this.
+  if (op == Op::rdma_destroy_qp && label.side == Side::client) requests.path_failed();
+  if (may_block(op) && blocked_calls_++ == 0) {
+    blocked_since_ = environment_.now() - environment_.injected_delay();
+  }
+}
+
+void Referee::returned(Op op, Label label, int error) {
+  if (error != 0) connect_time_.failed(op, label, clocks());
+  if (label.side != Side::none) setup.returned(op, environment_.task(), error);
+  if (may_block(op) && --blocked_calls_ == 0) {
+    blocked_ += environment_.now() - environment_.injected_delay() - blocked_since_;
+  }
+}
+
+void Referee::delivered(faults::Point point, Label label, bool ok) {
+  if (point.kind == faults::Point::Kind::event) {
+    connect_time_.answered(faults::name(point), label, clocks());
+    if (point == device_removal && label.side == Side::client) excuses.may_give_up |= only(label.path);
+  } else if (ok && point.queue() == faults::Point::Queue::receive) {
+    const Clocks when = clocks();
+    connect_time_.answered("a message", label, when);
+    heartbeat_.received(label, environment_.task(), when);
+  }
+}
+
+void Referee::fired(const faults::Fault& fault, Label label) {
+  excuses.disturbed = true;
+  const Harm harm = harm_of(fault.action);
+  if (harm == Harm::none) return;
+  const PathSet struck = harm >= Harm::device ? sharing_link(shape_, label.path) : only(label.path);
+  momentary_cause(struck);
+  excuses.lost_removal |= fault.at == device_removal;
+  if (harm >= Harm::qp) excuses.lost_requests |= struck;
+  if (harm == Harm::removal && label.side != Side::server) excuses.may_give_up |= struck;
+}
+
+}  // namespace verbstorm::scenario

@@ -1,0 +1,108 @@
+#pragma once
+
+#include "sim/interpose/pipeline.hpp"
+#include "sim/targets/rtrs/bounds.hpp"
+#include "sim/targets/rtrs/play.hpp"
+#include "sim/targets/rtrs/referee/data.hpp"
+#include "sim/targets/rtrs/referee/links.hpp"
+#include "sim/targets/rtrs/referee/requests.hpp"
+#include "sim/targets/rtrs/referee/setup.hpp"
+#include "sim/targets/rtrs/referee/survival.hpp"
+#include "sim/targets/rtrs/referee/waits.hpp"
+
+namespace verbstorm::scenario {
+
+// Hears of all that happens in a run, from the pipeline, the stack's notes and the steps, and tells the
+// checks. Its state is under the environment's lock, which adds no scheduling point to the run.
+class Referee final : public interpose::Watcher {
+ public:
+  Referee(const Scenario& scenario, Stage& stage);
+  ~Referee() override;
+  Referee(const Referee&) = delete;
+  Referee& operator=(const Referee&) = delete;
+
+  void lock() { environment_.lock(); }
+  void unlock() { environment_.unlock(); }
+
+  // Without the lock.
+
+  void observe(const rtrs::rt::Note& note, Label label);
+  Clocks now();
+  void report(std::string_view kind, std::string message);
+  // Tries `condition` whenever the stack has something to say, and now and then, for as long as `patience`.
+  bool await(Duration patience, const std::function<bool()>& condition, Time Clocks::* clock = &Clocks::net);
+  // A call that closes so many paths has returned.
+  void closed(std::string_view call, Time net_start, int paths);
+  [[nodiscard]] const Bounds& bounds() const { return bounds_; }
+  [[nodiscard]] bool simulated() const { return !environment_.threaded(); }
+
+  // While one lives, these paths have reason to go down.
+  class Cause {
+   public:
+    Cause(Referee& referee, PathSet paths);
+    ~Cause();
+    Cause(const Cause&) = delete;
+    Cause& operator=(const Cause&) = delete;
+
+   private:
+    Referee& referee_;
+    PathSet paths_;
+  };
+
+  // With the lock.
+
+  void stir();  // Wakes await().
+  void opening(bool now);
+  void server_starting(const ServerSettings& settings);
+  // The name of the errno that last took this end down.
+  std::string_view last_error(Label label) { return last_errors_[label]; }
+
+  // What the stack cannot be blamed for.
+  struct Excuses {
+    bool scripted = false;        // The session may have talked to a scripted server.
+    bool server_changed = false;  // It may be unable to use the present one.
+    PathSet lost_requests = 0;    // A request can vanish on these while they stay up.
+    bool lost_removal = false;    // A DEVICE_REMOVAL never arrived.
+    bool disturbed = false;       // There has been a fault or a change to the network.
+    PathSet may_give_up = 0;      // These need not reconnect by themselves.
+  };
+  Excuses excuses;
+
+ private:
+  const Report report_;
+
+ public:
+  RequestCheck requests;
+  DataCheck data;
+  LinkCheck links;
+  SetupCheck setup;
+
+ private:
+  void calling(Op op, Label label) override;
+  void returned(Op op, Label label, int error) override;
+  void delivered(faults::Point point, Label label, bool ok) override;
+  void fired(const faults::Fault& fault, Label label) override;
+
+  Clocks clocks();
+  void state_changed(const rtrs::rt::Note& note, Label label);
+  void momentary_cause(PathSet paths);
+
+  Stage& stage_;
+  Environment& environment_;
+  const Bounds bounds_;
+  const NetworkShape shape_;
+  ConnectTimeCheck connect_time_;
+  FailoverTimeCheck failover_time_;
+  HeartbeatCheck heartbeat_;
+  DisconnectCheck disconnects_;
+  PerEnd<std::string_view> last_errors_;
+  bool opening_ = false;
+  WaitQueue stirred_;
+  std::uint64_t stirs_ = 0;
+  // siw keeps a caller inside some CM calls for up to minutes, and no stack can interrupt that.
+  int blocked_calls_ = 0;
+  Time blocked_since_{};
+  Duration blocked_{};
+};
+
+}  // namespace verbstorm::scenario

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <map>
+
+#include "sim/targets/rtrs/referee/common.hpp"
+
+namespace verbstorm::scenario {
+
+// What the client asked for. It is also the user header on the wire.
+struct Order {
+  std::uint64_t id = 0;
+  std::uint64_t offset = 0;
+  std::uint32_t size = 0;
+  std::uint32_t write = 0;
+  bool operator==(const Order&) const = default;
+};
+
+// Each accepted request completes once, with an outcome that the server gave. The server runs only what was
+// sent, and not once the client has its answer.
+class RequestCheck {
+ public:
+  explicit RequestCheck(const Report& report) : report_(report) {}
+
+  // Gives the order its id. `trusted` is false if the server may be a script, or one that is not watched.
+  void submitting(Order& order, bool trusted);
+  void accepted(std::uint64_t id);
+  void not_sent(std::uint64_t id, int error);
+  // False if it was not in flight.
+  bool completed(std::uint64_t id, int error);
+  // Whether the application should serve it. `size` and `write` are as the stack presents them.
+  bool running(const Order& header, std::size_t size, bool write);
+  void answered(std::uint64_t id, int error);
+
+  // A path was being taken down, so whatever is in flight may be sent again.
+  void path_failed() { ++failures_; }
+  [[nodiscard]] std::uint64_t path_failures() const { return failures_; }
+  void distrust_all();
+  void closed();
+
+ private:
+  enum class Fate : std::uint8_t { in_flight, not_sent, unknown };
+  struct Entry {
+    Order order;
+    Fate fate = Fate::in_flight;
+    bool accepted = false;
+    bool trusted = true;
+    bool succeeded = false;  // On the server.
+    int error = 0;           // The last that the server gave, or why it was not sent.
+    std::uint32_t runs = 0;
+    std::uint64_t failures_before = 0;
+  };
+  void check_outcome(const Entry& entry, int error);
+
+  const Report& report_;
+  std::map<std::uint64_t, Entry> entries_;  // A request that the server has answered is forgotten.
+  std::uint64_t last_id_ = 0;
+  std::uint64_t failures_ = 0;
+};
+
+}  // namespace verbstorm::scenario

@@ -1,0 +1,201 @@
+#include "sim/targets/rtrs/run/run.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+
+#include "sim/core/file_journal.hpp"
+#include "sim/core/shared_array.hpp"
+#include "sim/host/kernel_log.hpp"
+#include "sim/host/system.hpp"
+#include "sim/run/crash.hpp"
+#include "sim/run/worker.hpp"
+#include "sim/targets/rtrs/run/execute.hpp"
+
+namespace verbstorm::scenario {
+namespace {
+
+using namespace run;
+
+// What a worker tells its supervisor without the journal.
+struct Signs {
+  std::atomic<int> journal_error;
+  std::atomic<bool> delaying;
+};
+
+class Reporter final : public Observer {
+ public:
+  Reporter(int descriptor, Signs& signs) : file_(descriptor, signs.journal_error) {
+    delaying = &signs.delaying;
+  }
+
+  void add(const TraceLine& line) override { file_.add(line); }
+  void add(const Finding& finding) override {
+    file_.add(finding);
+    if (finding.severity == Severity::error) end({.trace_hash = recorder->hash()});
+  }
+  void fault_fired(std::size_t fault) override { file_.fault_fired(fault); }
+  void on_device(const std::string& name) override { file_.add_fact("device", name); }
+  void on_choice(const sched::Choice& choice) override { file_.add_fact("choice", bytes_of(choice)); }
+  void on_divergence(const std::string& reason) override {
+    file_.add_fact("error", reason);
+    end({});
+  }
+  void on_visit(const faults::Visit& visit) override { file_.add_fact("visit", bytes_of(visit)); }
+
+  void run(const Scenario& scenario, const Options& options) {
+    report_crashes_to(*this);
+    try {
+      end(execute(scenario, options, *this, true));
+    } catch (const Failure& failure) {
+      file_.add_fact(failure.status() == ExitStatus::cannot_run ? "skip" : "error", failure.what());
+      end({});
+    }
+  }
+
+ private:
+  [[noreturn]] void end(const Summary& summary) {
+    file_.add_fact("end", bytes_of(summary));
+    ::_exit(0);
+  }
+
+  FileJournal file_;
+};
+
+class Trap final : public Observer {
+  void add(const TraceLine& /*line*/) override {}
+  void add(const Finding& finding) override {
+    fmt::print(stderr, "verbstorm: {}: {}\n", finding.kind, finding.message);
+    if (finding.severity != Severity::error) return;
+    ::raise(SIGTRAP);
+    ::_exit(static_cast<int>(ExitStatus::finding));
+  }
+  void fault_fired(std::size_t /*fault*/) override {}
+  void on_divergence(const std::string& reason) override {
+    fmt::print(stderr, "verbstorm: {}\n", reason);
+    ::_exit(static_cast<int>(ExitStatus::rig_broke));
+  }
+};
+
+// Returns whether the worker got as far as saying that it had ended.
+bool read_outcome(JournalContents contents, Outcome& outcome) {
+  RunResult& result = outcome.result;
+  result.trace = std::move(contents.trace);
+  result.findings = std::move(contents.findings);
+  result.faults_fired = contents.faults_fired.size();
+  for (const std::size_t fault : contents.faults_fired) {
+    if (fault < outcome.fired.size()) outcome.fired[fault] = true;
+  }
+  for (Finding& finding : result.findings) resolve_addresses(finding);
+  bool ended = false;
+  for (auto& [key, value] : contents.facts) {
+    if (key == "choice") {
+      outcome.choices.push_back(from_bytes<sched::Choice>(value));
+    } else if (key == "visit") {
+      outcome.processes.front().visits.push_back(from_bytes<faults::Visit>(value));
+    } else if (key == "device") {
+      result.device = std::move(value);
+    } else if (key == "end") {
+      const auto summary = from_bytes<Summary>(value);
+      result.trace_hash = summary.trace_hash;
+      outcome.peak_heap_blocks = summary.peak_heap_blocks;
+      ended = true;
+    } else {
+      result.verdict = key == "skip" ? Verdict::skip : Verdict::error;
+      result.reason = std::move(value);
+    }
+  }
+  return ended;
+}
+
+// For what only the supervisor can see.
+void add_at_the_end(RunResult& result, Finding finding) {
+  finding.trace_position = result.trace.size();
+  if (!result.trace.empty()) finding.time = result.trace.back().time;
+  result.findings.push_back(std::move(finding));
+}
+
+void add_lines(std::vector<std::string>& lines, std::string_view text) {
+  constexpr std::size_t most_lines = 120;
+  for (std::size_t start = 0; start < text.size() && lines.size() < most_lines;) {
+    const std::size_t end = std::min(text.find('\n', start), text.size());
+    if (end > start) lines.emplace_back(text.substr(start, end - start));
+    start = end + 1;
+  }
+}
+
+bool ends_in_time(const Worker& worker, Duration limit, const Signs& signs) {
+  constexpr Duration between_looks = std::chrono::milliseconds(100);
+  for (Duration left = limit; left > Duration::zero();
+       left -= signs.delaying ? Duration::zero() : between_looks) {
+    if (worker.ends_within(between_looks)) return true;
+  }
+  return false;
+}
+
+void supervise(const Scenario& scenario, const Options& options, Outcome& outcome) {
+  const MemoryFile journal;
+  const SharedArray<Signs> signs(1);
+  Worker worker([&] { Reporter(journal.descriptor(), signs[0]).run(scenario, options); });
+  const bool ended = ends_in_time(worker, wall_clock_limit(scenario, options), signs[0]);
+  const int status = worker.reap();
+  const std::string errors = worker.errors();
+
+  RunResult& result = outcome.result;
+  if (!read_outcome(read_journal(journal.contents()), outcome) && first_error(result) == nullptr) {
+    if (const int error = signs[0].journal_error) {
+      result.verdict = Verdict::error;
+      result.reason = fmt::format("the run's journal could not be written: {}", std::strerror(error));
+      return;
+    }
+    add_at_the_end(result, ended ? explain_death(status, errors) : explain_silence());
+  }
+  // Among the worker's last words is the text of a failed assertion.
+  if (first_error(result) != nullptr) add_lines(result.findings.back().details, errors);
+}
+
+}  // namespace
+
+Outcome run_isolated(const Scenario& scenario, const Options& options) {
+  Outcome outcome{{.scenario = scenario.name,
+                   .backend = std::string(name(options.backend)),
+                   .defect = options.defect,
+                   .seed = options.seed},
+                  {Process{}},
+                  std::vector<bool>(scenario.faults.size())};
+  RunResult& result = outcome.result;
+  if (std::optional<std::string> reason = why_skipped(scenario, options.backend, options.profile)) {
+    result.verdict = Verdict::skip;
+    result.reason = std::move(*reason);
+    return outcome;
+  }
+
+  std::optional<host::KernelLog> kernel_log;
+  if (options.backend != Backend::sim) {
+    kernel_log.emplace();
+    result.kernel = host::kernel_release();
+  }
+  const auto start = std::chrono::steady_clock::now();
+  try {
+    supervise(scenario, options, outcome);
+  } catch (const RigBroke& failure) {
+    result.verdict = Verdict::error;
+    result.reason = failure.what();
+  }
+  result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+  if (auto complaint = kernel_log ? kernel_log->complaint() : std::nullopt) {
+    add_at_the_end(result,
+                   {.kind = "kernel-log", .message = complaint->headline, .details = complaint->lines});
+  }
+  if (first_error(result) != nullptr) result.verdict = Verdict::fail;
+  return outcome;
+}
+
+void run_under_debugger(const Scenario& scenario, const Options& options) {
+  Trap trap;
+  execute(scenario, options, trap, true);
+}
+
+}  // namespace verbstorm::scenario

@@ -1,0 +1,286 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "sim/core/network.hpp"
+#include "sim/core/types.hpp"
+#include "sim/faults/fault.hpp"
+#include "sim/run/recording.hpp"
+#include "sim/targets/rtrs/peer_script.hpp"
+
+// A scenario as a plain value: what a file holds, and what the fuzzer generates. docs/scenarios.md says what
+// each key means. Any step is safe in any state and order, from parallel branches too.
+namespace verbstorm::scenario {
+
+using namespace std::chrono_literals;
+
+inline constexpr int max_paths = 8;
+inline constexpr std::uint32_t header_room = 4096;  // The part of a chunk that cannot hold data.
+
+enum class Implementation : std::uint8_t { user, kernel };
+enum class Policy : std::uint8_t { round_robin, min_inflight, min_latency };
+
+struct ServerSettings {
+  Implementation implementation = Implementation::user;
+  int queue_depth = 4;
+  std::uint32_t chunk_size = 8192;  // A power of two, from 8192.
+  bool always_invalidate = false;
+  Duration heartbeat_interval = 2s;
+  int heartbeat_misses = 5;
+  Duration handshake_timeout = 30s;
+
+  bool operator==(const ServerSettings&) const = default;
+};
+
+struct ClientSettings {
+  Implementation implementation = Implementation::user;
+  int paths = 1;
+  int devices = 0;  // 0: one for each path.
+  bool ipv6 = false;
+  int io_connections = 1;
+  int poll_connections = 0;
+  bool invalidate_reads = false;
+  Policy policy = Policy::min_inflight;
+  Duration connect_timeout = 10s;
+  Duration reconnect_delay = 100ms;
+  int max_reconnect_attempts = -1;  // -1: no limit.
+  Duration heartbeat_interval = 2s;
+  int heartbeat_misses = 5;
+
+  bool operator==(const ClientSettings&) const = default;
+};
+
+// An expected outcome is 0, a positive errno, or one of these.
+inline constexpr int any_error = -1;
+inline constexpr int any_outcome = -2;
+
+struct Open {
+  int paths = 0;  // Opens only the first so many, which leaves the rest to add_path. 0: all.
+  int error = 0;
+  bool operator==(const Open&) const = default;
+};
+
+struct Close {
+  bool operator==(const Close&) const = default;
+};
+
+struct PathControl {
+  enum class Verb : std::uint8_t { add_path, remove_path, disconnect, reconnect };
+  Verb verb = Verb::reconnect;
+  int path = 0;
+  Side side = Side::client;  // The server can only disconnect.
+  int error = 0;
+  bool operator==(const PathControl&) const = default;
+};
+
+struct SetPolicy {
+  Policy policy = Policy::round_robin;
+  bool operator==(const SetPolicy&) const = default;
+};
+
+struct Io {
+  enum class Mix : std::uint8_t { write, read, both };
+  enum class Errors : std::uint8_t { none, allowed, all };
+  // Which connections carry it. Without polled connections, `polled` is the same as `io`.
+  enum class Via : std::uint8_t { io, admin, polled };
+  int count = 1;
+  std::uint32_t size = 512;
+  int depth = 1;
+  Mix mix = Mix::both;
+  int segments = 1;
+  bool zero_copy = false;
+  Via via = Via::io;
+  bool wait = true;
+  Errors errors = Errors::none;
+  bool operator==(const Io&) const = default;
+};
+
+struct WaitIo {
+  bool operator==(const WaitIo&) const = default;
+};
+
+struct NetworkChange {
+  enum class Verb : std::uint8_t {
+    link_down,
+    link_up,
+    remove_route,
+    add_route,
+    remove_device,
+    add_device,
+    blackhole,
+    loss,
+    heal,  // Ends a black hole or loss, both ways.
+  };
+  Verb verb = Verb::link_down;
+  int path = 0;
+  Side side = Side::client;
+  int percent = 0;        // loss
+  bool one_way = false;   // blackhole, loss: only what leaves `side`.
+  bool hardware = false;  // remove_device
+  bool operator==(const NetworkChange&) const = default;
+};
+
+// Stops a scripted server too.
+struct StopServer {
+  bool operator==(const StopServer&) const = default;
+};
+
+// Replaces a server that is running. Without settings, it has those of the last one.
+struct StartServer {
+  std::optional<ServerSettings> settings;
+  int error = 0;
+  bool operator==(const StartServer&) const = default;
+};
+
+// How the server's application behaves from now on. The default value restores it.
+struct Application {
+  Duration delay{};         // Before each request is served, from another thread.
+  int fail_requests = 0;    // The errno that requests get.
+  int refuse_sessions = 0;  // The errno that new sessions get.
+  bool operator==(const Application&) const = default;
+};
+
+// As a client, it talks to the server in a session of its own and leaves. As a server, it takes the server's
+// place until stop_server, start_server or converge. Mutations of the other side's messages do nothing.
+struct ScriptedPeer {
+  enum class Outcome : std::uint8_t { any, served, rejected, dropped, ignored };
+  Side role = Side::client;
+  int path = 0;  // client
+  std::vector<Mutation> mutations;
+  Outcome outcome = Outcome::any;  // client: how the server is expected to treat it.
+  bool operator==(const ScriptedPeer&) const = default;
+};
+
+inline constexpr std::string_view peer_outcome_names[] = {"any", "served", "rejected", "dropped", "ignored"};
+
+struct Sleep {
+  Duration duration{};
+  bool operator==(const Sleep&) const = default;
+};
+
+struct Inject {
+  faults::Fault fault;
+  bool operator==(const Inject&) const = default;
+};
+
+// A count, or a range of them.
+struct Count {
+  std::uint64_t least = 0;
+  std::uint64_t most = UINT64_MAX;
+  bool operator==(const Count&) const = default;
+};
+
+// All that is given must hold at one moment, at the latest after `within`.
+struct Expect {
+  enum class State : std::uint8_t { connected, disconnected };
+  enum class Counter : std::uint8_t {
+    reads,
+    writes,
+    inflight,
+    failovers,
+    reconnects,
+    failed_reconnects,
+    // Link events, of the whole side since the run began.
+    link_ups,
+    link_downs,
+  };
+  static constexpr std::size_t counter_kinds = 8;
+  Side side = Side::client;
+  int path = -1;  // -1: the state of every path, and counters summed over them.
+  std::optional<State> state;
+  std::vector<std::pair<Counter, Count>> counters;
+  int last_error = 0;  // The errno that last took the path down, or failed its connect.
+  Duration within{};
+  bool operator==(const Expect&) const = default;
+};
+
+// Disarms the faults and heals everything. The session must then come back and carry IO, lenient or not.
+// It waits for IO in the background. Inside `parallel` it heals but demands nothing.
+struct Converge {
+  bool operator==(const Converge&) const = default;
+};
+
+// Where something was read from. It is no part of the value, so any two are equal.
+template <typename Where>
+struct Origin {
+  Where where{};
+  bool operator==(const Origin& /*other*/) const { return true; }
+};
+
+struct Step;
+using Steps = std::vector<Step>;
+
+struct Parallel {
+  std::vector<Steps> branches;
+  bool operator==(const Parallel&) const;
+};
+
+struct Repeat {
+  int times = 1;
+  Steps steps;
+  bool operator==(const Repeat&) const;
+};
+
+struct Step {
+  std::variant<Open, Close, PathControl, SetPolicy, Io, WaitIo, NetworkChange, StopServer, StartServer,
+               Application, ScriptedPeer, Sleep, Inject, Expect, Converge, Parallel, Repeat>
+      action;
+  Origin<int> line;  // 0 if it was not read from a file.
+  bool operator==(const Step&) const;
+};
+
+struct Skip {
+  std::string where;  // A backend, or one profile of the simulator: "rxe", "sim", "sim-siw".
+  std::string reason;
+  bool operator==(const Skip&) const = default;
+};
+
+struct Scenario {
+  std::string name;
+  std::string description;
+  std::optional<std::uint64_t> seed;
+  std::string profile;  // Of the simulator; empty leaves it to the command line.
+  // Step outcomes and faults that never fire are not findings.
+  bool lenient = false;
+  std::vector<Skip> skip;
+  ServerSettings server;
+  ClientSettings client;
+  std::vector<faults::Fault> faults;
+  Steps steps;  // The server is started before the first.
+  std::optional<run::Recording> replay;
+  Origin<std::string> file;
+
+  bool operator==(const Scenario&) const = default;
+};
+
+NetworkShape network_shape(const Scenario& scenario);
+bool uses_kernel(const Scenario& scenario);
+
+// Why this backend cannot run it, from its `skip` key or from what it uses. `profile` counts only in the
+// simulator.
+std::optional<std::string> why_skipped(const Scenario& scenario, Backend backend, std::string_view profile);
+
+// Calls `visit` on each step, and then on those nested in it.
+template <typename Visit>
+void for_each_step(const Steps& steps, Visit&& visit) {
+  for (const Step& step : steps) {
+    visit(step);
+    if (const auto* repeat = std::get_if<Repeat>(&step.action)) for_each_step(repeat->steps, visit);
+    if (const auto* parallel = std::get_if<Parallel>(&step.action)) {
+      for (const Steps& branch : parallel->branches) for_each_step(branch, visit);
+    }
+  }
+}
+
+std::string_view name(const Step& step);  // Its key in a file: "remove_path".
+// One step of each name, with nothing else set.
+Steps step_kinds();
+std::string_view name(Expect::Counter counter);
+std::string to_string(Count count);  // "2", "2..", "2..4"
+
+}  // namespace verbstorm::scenario

@@ -1,0 +1,5 @@
+verbstorm_library(verbstorm_rtrs_target LINK verbstorm_rtrs_run)
+verbstorm_tests(generator_test LINK verbstorm_rtrs_target)
+if(BUILD_TESTING)
+  verbstorm_link_pipeline(generator_test)
+endif()

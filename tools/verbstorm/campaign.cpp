@@ -1,0 +1,132 @@
+#include "tools/verbstorm/campaign.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <csignal>
+
+#include "sim/core/units.hpp"
+#include "sim/report/text.hpp"
+#include "tools/verbstorm/piped_inputs.hpp"
+#include "tools/verbstorm/variants.hpp"
+
+namespace verbstorm::tools {
+namespace {
+
+// Set for this same command line in a guest that is one job of a campaign on the host.
+constexpr const char* job_variable = "VERBSTORM_JOB";
+
+volatile std::sig_atomic_t stop_requested = 0;
+
+// A second signal has its usual effect.
+void stop_gently_on_signals() {
+  struct sigaction action{};
+  action.sa_handler = [](int /*signal*/) { stop_requested = 1; };
+  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  for (const int signal : {SIGINT, SIGTERM}) ::sigaction(signal, &action, nullptr);
+}
+
+class CampaignPrinter final : public fuzz::Listener {
+ public:
+  explicit CampaignPrinter(Output& output) : output_(output) {}
+  ~CampaignPrinter() override { progress(""); }
+
+  void progress(const std::string& line) override {
+    if (on_terminal_) std::fputs(("\r" + line + "\x1b[K").c_str(), stderr);
+  }
+  std::filesystem::path folder_for(const std::string& name) override { return output_.folder_for(name); }
+  void take(RunResult result, bool routine) override {
+    if (!routine) progress("");
+    output_.add(std::move(result), routine ? Output::Print::never : Output::Print::always);
+  }
+  void say(const std::string& line) override {
+    progress("");
+    tools::say(line);
+  }
+
+ private:
+  Output& output_;
+  bool on_terminal_ = ::isatty(STDERR_FILENO) != 0;
+};
+
+cli::Command::Take count_from(std::int64_t lowest, std::int64_t highest,
+                              std::optional<std::uint64_t>& count) {
+  return [=, &count](const std::string& text) { count = parse_integer(text, lowest, highest); };
+}
+
+}  // namespace
+
+void CampaignOptions::add_options(cli::Command& command) {
+  command.option("--jobs", "N", "Runs at a time; on real devices each has a guest (default 1)",
+                 count_from(1, 512, jobs_));
+  command.option("--shard", "I/N", "Make share I, from 0, of N (default: the rank under mpirun or Slurm)",
+                 [this](const std::string& text) { shard_ = fuzz::parse_shard(text); });
+}
+
+void CampaignOptions::add_fuzz_options(cli::Command& command, const Defaults& defaults) {
+  command.option("--runs", "N", fmt::format("Stop after N runs, over all shards (default {})", defaults.runs),
+                 count_from(1, INT64_MAX, runs_));
+  command.option("--time", "DURATION", "Start no run after this long, such as 30s",
+                 [this](const std::string& text) { time_ = parse_duration(text); });
+  command.option("--max-failures", "N",
+                 fmt::format("Stop after N failing runs; 0 for no limit (default {})", defaults.max_failures),
+                 count_from(0, INT64_MAX, max_failures_));
+  command.option("--shrink-runs", "N",
+                 fmt::format("Spend up to N runs on shrinking a finding (default {})", defaults.shrink_runs),
+                 count_from(0, INT64_MAX, shrink_runs_));
+}
+
+int CampaignOptions::run(run::Target& target, fuzz::Plan plan, const GuestChoice& guest, Output& output,
+                         JsonFormat json) const {
+  if (std::getenv(job_variable) != nullptr) {
+    load_defect(target.describe().defect);
+    ::unsetenv(job_variable);
+    fuzz::serve(target, STDIN_FILENO, STDOUT_FILENO);
+    std::_Exit(0);
+  }
+  plan.runs = runs_.value_or(time_ ? UINT64_MAX : plan.runs);
+  plan.time = time_.value_or(plan.time);
+  plan.shrink_runs = shrink_runs_.value_or(plan.shrink_runs);
+  if (max_failures_) plan.max_failures = *max_failures_ == 0 ? UINT64_MAX : *max_failures_;
+  if (max_failures_) plan.until_one_repeats = false;
+
+  // Every rank of a launcher has the same command line, so each needs files of its own.
+  const std::optional<fuzz::Shard> rank = shard_ ? std::nullopt : fuzz::shard_from_launcher();
+  plan.shard = shard_.value_or(rank.value_or(fuzz::Shard{}));
+  if (plan.shard.count > 1) {
+    const std::string name = fmt::format("shard-{}-of-{}", plan.shard.index, plan.shard.count);
+    output.relocate(name, rank ? "." + name : "");
+  }
+  guest.check();
+  output.prepare();
+  keep_piped_inputs(output.folder());
+  load_defect(target.describe().defect);
+  plan.folder = output.folder();
+  save_results(before_any_run(target, plan), plan.folder);
+  output.discard_earlier_reports();
+
+  // Two runs on the same real devices would meet at their ports, and be blamed for it.
+  plan.pool.jobs = jobs_.value_or(1);
+  if (!target.repeats_exactly() && plan.pool.jobs == 1) {
+    if (const std::optional<int> status = guest.move_to_guest(output)) return *status;
+  } else if (!target.repeats_exactly() && guest.devices_are_here()) {
+    say("this machine's devices take one run at a time, so there is one job");
+    plan.pool.jobs = 1;
+  } else if (!target.repeats_exactly()) {
+    plan.pool.delegate = [&guest] {
+      ::setenv(job_variable, "1", 1);
+      return guest.run_in_guest({});
+    };
+  }
+
+  plan.build = build_id();
+  plan.pool.interrupted = [] { return stop_requested != 0; };
+  stop_gently_on_signals();
+  const fuzz::Results results = [&] {
+    CampaignPrinter printer(output);
+    return run_campaign(target, plan, printer);
+  }();
+  return conclude_campaign(results, output, json);
+}
+
+}  // namespace verbstorm::tools

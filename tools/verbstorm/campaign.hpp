@@ -1,0 +1,32 @@
+#pragma once
+
+#include "fuzz/search/campaign.hpp"
+#include "tools/verbstorm/backend.hpp"
+#include "tools/verbstorm/campaign_summary.hpp"
+
+namespace verbstorm::tools {
+
+// What `fuzz`, `sweep` and `exec` share: a campaign's options, the place where it runs, and what it prints.
+class CampaignOptions {
+ public:
+  // --jobs and --shard.
+  void add_options(cli::Command& command);
+  // --runs, --time, --max-failures and --shrink-runs. The help gives each default as the command has it.
+  struct Defaults {
+    std::string runs, max_failures, shrink_runs;
+  };
+  void add_fuzz_options(cli::Command& command, const Defaults& defaults);
+  [[nodiscard]] bool shares_given() const { return jobs_ || shard_; }
+  [[nodiscard]] bool limits_given() const { return runs_ || time_ || max_failures_ || shrink_runs_; }
+
+  // The options that were given replace the limits in `plan`. Returns the exit status.
+  int run(run::Target& target, fuzz::Plan plan, const GuestChoice& guest, Output& output,
+          JsonFormat json) const;
+
+ private:
+  std::optional<std::uint64_t> jobs_, runs_, max_failures_, shrink_runs_;
+  std::optional<fuzz::Shard> shard_;
+  std::optional<Duration> time_;
+};
+
+}  // namespace verbstorm::tools
