@@ -1,12 +1,13 @@
 #include "sim/report/phrases.hpp"
 
 #include <fmt/chrono.h>
-#include <sys/utsname.h>
 
 #include <algorithm>
 #include <cctype>
 
 #include "sim/report/text.hpp"
+
+#include "sim/host/system.hpp"
 
 namespace verbstorm::report {
 namespace {
@@ -94,9 +95,7 @@ std::string Origin::text() const {
 }
 
 Origin origin(const std::string& kernel) {
-  utsname system{};
-  ::uname(&system);
-  return {VERBSTORM_VERSION, kernel.empty() ? system.release : kernel,
+  return {VERBSTORM_VERSION, kernel.empty() ? host::kernel_release() : kernel,
           fmt::format("{:%FT%T}Z", fmt::gmtime(std::time(nullptr)))};
 }
 
