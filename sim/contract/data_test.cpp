@@ -28,6 +28,15 @@ TEST_F(Data, SendGathersAndScatters) {
   EXPECT_EQ(std::tuple(sent.wr_id, sent.status, sent.opcode), std::tuple(2U, IBV_WC_SUCCESS, IBV_WC_SEND));
 }
 
+// The QP has asked for two SGEs, and for 16 bytes of inline data.
+TEST_F(Data, ASoftDeviceTakesAsMuchInlineAsItsSgesWouldFill) {
+  connect();
+  ASSERT_EQ(server.receive(1), 0);
+  ibv_send_wr send = client.request(IBV_WR_SEND, 2, 2 * sizeof(ibv_sge));
+  send.send_flags |= IBV_SEND_INLINE;
+  EXPECT_EQ(client.post(send) == 0, !on(Device::strict));
+}
+
 TEST_F(Data, InlinePayloadIsTakenAtThePostAndNeedsNoKey) {
   connect();
   ASSERT_EQ(server.receive(1), 0);

@@ -12,6 +12,7 @@ struct NetworkShape {
   int paths = 1;
   int links = 1;
   bool ipv6 = false;
+  bool one_host = false;  // Only the client's ends have devices, so every connection is a loopback.
 };
 
 struct PathEnd {

@@ -14,7 +14,9 @@ Fabric::Fabric(Environment& environment, const Profile& profile, NetworkShape sh
       network_(std::make_unique<fabric::SimulatedNetwork>(*world_)) {
   if (fabric::current_world != nullptr)
     throw RigBroke("a process can have only one simulated fabric at a time");
-  for (fabric::Port& port : world_->topology.ports()) fabric::plug_in(*world_, port);
+  for (fabric::Port& port : world_->topology.ports()) {
+    if (!shape.one_host || port.side == Side::client) fabric::plug_in(*world_, port);
+  }
   fabric::current_world = world_.get();
 }
 

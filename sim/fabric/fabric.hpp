@@ -29,6 +29,8 @@ class Fabric {
 
   [[nodiscard]] static const Provider& provider();
   Network& network();
+  // For whoever stands in for the kernel, beneath the real libraries.
+  fabric::World& world() { return *world_; }
 
   // How many objects exist, for showing that a long run stays flat. What librdmacm caches is not counted.
   [[nodiscard]] std::size_t live_objects() const;

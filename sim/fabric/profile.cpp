@@ -44,6 +44,7 @@ constexpr Profile rxe{
     .max_inline = 512,
     .max_reads = 128,
     .rounding = Profile::Rounding::power_of_two_less_one,  // A ring with one slot kept empty.
+    .inline_fills_sges = true,
     .queue_full = ENOMEM,
     .bad_request = EINVAL,
     .send_too_early = EINVAL,
@@ -71,6 +72,7 @@ constexpr Profile siw{
     .max_inline = 80,
     .max_reads = 128,
     .rounding = Profile::Rounding::power_of_two,
+    .inline_fills_sges = true,  // It takes up to its limit, whatever was asked for.
     .hides_rounding = true,
     .queue_full = -ENOMEM,  // Its library returns negative numbers, against the manual.
     .bad_request = -EINVAL,

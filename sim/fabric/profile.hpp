@@ -28,7 +28,8 @@ struct Profile {
 
   // Queues.
   Rounding rounding = Rounding::exact;
-  bool hides_rounding = false;  // A new QP's caps are given back as they were asked for.
+  bool inline_fills_sges = false;  // The room for a request's SGEs can take inline data, asked for or not.
+  bool hides_rounding = false;     // A new QP's caps are given back as they were asked for.
   bool slots_freed_by_poll = false;
   int queue_full = 0;  // What a post returns.
   int bad_request = 0;

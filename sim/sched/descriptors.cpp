@@ -46,6 +46,7 @@ void Descriptors::set_ready(int descriptor, std::uint8_t sources, bool ready) {
   Entry* entry = find(descriptor);
   if (entry == nullptr) return;
   entry->sources = static_cast<std::uint8_t>(ready ? entry->sources | sources : entry->sources & ~sources);
+  if (on_change) on_change(descriptor, ready);
   if (!ready) return;
   if (scheduler_.current() != 0) tsan::release(sync_address(descriptor));
   for (const TaskId poller : entry->pollers) scheduler_.wake(poller);

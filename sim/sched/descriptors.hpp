@@ -23,6 +23,8 @@ class Descriptors {
   bool is_nonblocking(int descriptor);
   int poll(std::span<pollfd> descriptors, Time deadline);
 
+  std::function<void(int descriptor, bool ready)> on_change;  // Also told of each further event.
+
   static ObjectRef object(int descriptor);
 
  private:

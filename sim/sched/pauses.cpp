@@ -10,10 +10,6 @@
 namespace verbstorm::sched {
 namespace {
 
-using namespace std::chrono_literals;
-
-constexpr Duration longest_pause = 10s;
-
 class Pauses final : public Strategy {
  public:
   Pauses(std::unique_ptr<Strategy> inner, std::uint64_t seed, const PauseLimits& limits)
@@ -22,6 +18,7 @@ class Pauses final : public Strategy {
         odds_(limits.odds << random_.below(5)),
         long_quarters_(limits.until_timeouts ? random_.below(4) : 0),
         longest_short_(limits.longest_short),
+        longest_(limits.longest),
         left_(limits.most) {}
 
   Duration pause(const Position& point, const Timers& timers) override {
@@ -40,7 +37,7 @@ class Pauses final : public Strategy {
 
   Duration until_a_timeout(Time now, const Timers& timers) {
     std::vector<Time> times = timers.times_after(now + longest_short_);
-    std::erase_if(times, [now](Time time) { return time > now + longest_pause; });
+    std::erase_if(times, [&](Time time) { return time > now + longest_; });
     if (times.empty()) return short_pause();
     const Duration length = times[random_.below(static_cast<std::uint32_t>(times.size()))] - now;
     return random_.one_in(2) ? length : length + short_pause();
@@ -51,6 +48,7 @@ class Pauses final : public Strategy {
   std::uint32_t odds_;
   std::uint32_t long_quarters_;
   Duration longest_short_;
+  Duration longest_;
   int left_;
   Novelty novelty_;
 };

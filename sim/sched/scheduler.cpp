@@ -124,6 +124,16 @@ void Scheduler::pause(Duration length) {
   delays_.end_injected_delay();
 }
 
+void Scheduler::work_until(Time time) {
+  while (timers_.next() <= time) fire_timers();
+  if (time > now_) points_since_tick_ = 0;
+  now_ = std::max(now_, time);
+}
+
+void Scheduler::stop() {
+  switch_to(nullptr);
+}
+
 void Scheduler::yield() {
   const std::uint8_t yields = current_->yields;
   wait(nullptr, now_ + 1us * (1 << yields / 2), {"its next turn of a spin", {}});

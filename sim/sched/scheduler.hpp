@@ -28,7 +28,7 @@ struct Sleeper {
 };
 
 // Runs tasks as fibers on virtual time, one at a time, in the order that a strategy picks. Time moves only
-// from one timer to the next.
+// from one timer to the next, or when a task says that it has worked.
 //
 // It keeps these true: time never goes back; each unfinished task is either ready, once, or asleep in at most
 // one queue; and the running task is the first of those that are ready.
@@ -56,6 +56,10 @@ class Scheduler {
   TaskId spawn(const char* name, std::function<void()> body);
   void join(TaskId task);
   void point(ObjectRef object);
+  // The running task has worked until `time`. The timers that fall due meanwhile fire.
+  void work_until(Time time);
+  // Ends the run as finished. It does not return to the task.
+  void stop();
   // Sleeps for a moment, and for longer each time, so that a spinning task lets time move.
   void yield();
 

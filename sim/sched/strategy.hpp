@@ -49,6 +49,7 @@ struct PauseLimits {
   std::uint32_t odds = 24;  // Against a pause at a new point. Each run multiplies them by up to 16.
   Duration longest_short = std::chrono::milliseconds(2);
   bool until_timeouts = true;
+  Duration longest = std::chrono::seconds(10);
 };
 // Adds pauses to another strategy.
 std::unique_ptr<Strategy> with_pauses(std::unique_ptr<Strategy> inner, std::uint64_t seed,

@@ -108,6 +108,8 @@ int choose_loopback(World& world, Id& id) {
 int choose_path(World& world, Id& id, const Address& destination) {
   if (destination.is_loopback() || destination.is_wildcard()) return choose_loopback(world, id);
   Endpoint* facing = world.topology.source_for(destination.host);
+  if (world.topology.shape().one_host && facing != nullptr && facing->port->side == Side::server)
+    facing = facing->peer;
   const Route path{id.path.from != nullptr ? id.path.from : facing,
                    world.topology.owner_of(destination.host)};
   if (id.path.from == nullptr && (facing == nullptr || !path.exists())) return ENETUNREACH;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <vector>
 
 #include "sim/fabric/verbs/verbs.hpp"
 
@@ -11,10 +12,13 @@ namespace verbstorm::fabric {
 class Buffer {
  public:
   Buffer() {}  // NOLINT(modernize-use-equals-default): the pieces are left unset, for speed.
-  Buffer(void* memory, std::size_t size) { add(static_cast<std::byte*>(memory), size); }
+  Buffer(void* memory, std::size_t size, AddressSpace* space = nullptr) : space_(space) {
+    add(static_cast<std::byte*>(memory), size);
+  }
 
   // False if a key does not open its entry.
   bool open(World& world, const Pd& pd, std::span<const ibv_sge> sges, unsigned access) {
+    space_ = pd.owner->space;
     for (const ibv_sge& sge : sges) {
       if (sge.length == 0) continue;
       std::byte* memory = local_memory(world, pd, sge, access);
@@ -33,7 +37,7 @@ class Buffer {
       while (from.size != 0 && first_ < count_) {
         Piece& into = pieces_[first_];
         const std::size_t size = std::min(from.size, into.size);
-        std::memmove(into.memory, from.memory, size);
+        copy(into.memory, from.memory, source.space_, size);
         from = {from.memory + size, from.size - size};
         into = {into.memory + size, into.size - size};
         if (into.size == 0) ++first_;
@@ -42,12 +46,22 @@ class Buffer {
   }
 
  private:
+  void copy(std::byte* into, const std::byte* from, AddressSpace* source, std::size_t size) const {
+    if (source == nullptr && space_ == nullptr) return void(std::memmove(into, from, size));
+    if (source == nullptr) return space_->store(into, {from, size});
+    if (space_ == nullptr) return source->fetch(from, {into, size});
+    std::vector<std::byte> between(size);
+    source->fetch(from, between);
+    space_->store(into, between);
+  }
+
   struct Piece {
     std::byte* memory;
     std::size_t size;
   };
   static constexpr std::size_t max_pieces = 32;  // No profile allows more SGEs.
 
+  AddressSpace* space_ = nullptr;
   Piece pieces_[max_pieces];
   std::size_t count_ = 0;
   std::size_t first_ = 0;

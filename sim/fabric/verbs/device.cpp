@@ -118,6 +118,7 @@ int query_device(World& world, Context& context, ibv_device_attr& attributes) {
   attributes = {};
   std::ranges::copy(profile.name, attributes.fw_ver);
   attributes.node_guid = attributes.sys_image_guid = get_device_guid(world, *context.device);
+  attributes.vendor_id = 0xffffff;  // As rxe has it.
   attributes.max_mr_size = ~std::uint64_t{0};
   attributes.page_size_cap = 0xfffff000;
   attributes.max_qp = 0xff00;

@@ -46,9 +46,18 @@ struct AsyncEvent {
   AckCount* count;  // Null for an event of the port or the device.
 };
 
+// The memory of another process. What it has unmapped reads as zeros, and takes no writes.
+class AddressSpace {
+ public:
+  virtual ~AddressSpace() = default;
+  virtual void fetch(const std::byte* from, std::span<std::byte> into) = 0;
+  virtual void store(std::byte* into, std::span<const std::byte> from) = 0;
+};
+
 struct Context : verbs_context, Pooled {
   Device* device = nullptr;
-  int error = 0;  // What every call gives: EIO once the hardware is gone, EBADF once closed.
+  AddressSpace* space = nullptr;  // Where its regions lie; null for this process.
+  int error = 0;                  // What every call gives: EIO once the hardware is gone, EBADF once closed.
   std::uint32_t children = 0;
   Signal signal;
   Fifo<AsyncEvent> events;
@@ -186,6 +195,7 @@ struct Qp : ibv_qp, Child {
   Srq* shared = nullptr;
   std::uint32_t number = 0;
   bool datagram = false;
+  bool unreliable = false;  // UC: connected, but nothing is answered or sent again.
   bool signal_all = false;
   bool announced_traffic = false;
   ibv_qp_attr attributes{};  // qp_state here is the truth; ibv_qp::state is the program's stale copy.

@@ -19,6 +19,7 @@ bool is_local(ibv_wr_opcode opcode) {
 }
 
 bool supports(const Profile& profile, const Qp& qp, ibv_wr_opcode opcode) {
+  if (qp.unreliable && (opcode == IBV_WR_RDMA_READ || is_atomic(opcode))) return false;
   switch (opcode) {
     case IBV_WR_SEND:
       return true;
@@ -112,8 +113,8 @@ void enqueue(World& world, Qp& qp, const ibv_send_wr& wr) {
   if (qp.unsent == nullptr && qp.in(IBV_QPS_RTS)) qp.unsent = &request;
 }
 
-bool has_send_slot(World& world, Qp& qp) {
-  const auto has_room = [&] { return qp.send_slots.used() < qp.attributes.cap.max_send_wr; };
+bool has_send_slots(World& world, Qp& qp, std::uint32_t count) {
+  const auto has_room = [&] { return qp.send_slots.used() + count <= qp.attributes.cap.max_send_wr; };
   if (!has_room() && !world.profile.slots_freed_by_poll) catch_up(world, qp);
   return has_room();
 }
@@ -122,7 +123,7 @@ int post_one(World& world, Qp& qp, const ibv_send_wr& wr) {
   if (qp.owner->error != 0) return qp.owner->error;
   if (!qp.in(IBV_QPS_RTS) && !qp.in(IBV_QPS_ERR)) return world.profile.send_too_early;
   if (const int error = check(world.profile, qp, wr)) return error;
-  if (!has_send_slot(world, qp)) return world.profile.queue_full;
+  if (!has_send_slots(world, qp, 1)) return world.profile.queue_full;
   enqueue(world, qp, wr);
   return 0;
 }
@@ -182,6 +183,14 @@ int post_send(World& world, Qp& qp, ibv_send_wr* request, ibv_send_wr** bad) {
     flush_soon(world, qp);
   }
   return error;
+}
+
+int check_batch(World& world, Qp& qp, const ibv_send_wr& first) {
+  std::uint32_t count = 0;
+  for (const ibv_send_wr* request = &first; request != nullptr; request = request->next, ++count) {
+    if (const int error = check(world.profile, qp, *request)) return error;
+  }
+  return has_send_slots(world, qp, count) ? 0 : world.profile.queue_full;
 }
 
 int post_recv(World& world, Qp& qp, ibv_recv_wr* request, ibv_recv_wr** bad) {

@@ -20,6 +20,9 @@ ibv_qp_cap granted(const Profile& profile, ibv_qp_cap cap, bool shares_receives)
   cap.max_send_wr = queue_size(profile, cap.max_send_wr);
   cap.max_recv_wr = shares_receives ? 0 : queue_size(profile, cap.max_recv_wr);
   if (shares_receives) cap.max_recv_sge = 0;
+  if (profile.inline_fills_sges)
+    cap.max_inline_data = std::clamp<std::uint32_t>(cap.max_send_sge * sizeof(ibv_sge), cap.max_inline_data,
+                                                    profile.max_inline);
   return cap;
 }
 
@@ -34,7 +37,8 @@ void count_use(Qp& qp, int change) {
 ibv_qp* create_qp(World& world, Pd& pd, ibv_qp_init_attr& attributes) {
   if (pd.owner->error != 0) return refuse(pd.owner->error);
   const bool datagram = attributes.qp_type == IBV_QPT_UD && !world.profile.iwarp;
-  if (attributes.qp_type != IBV_QPT_RC && !datagram) return refuse(EOPNOTSUPP);
+  const bool unreliable = attributes.qp_type == IBV_QPT_UC && !world.profile.iwarp;
+  if (attributes.qp_type != IBV_QPT_RC && !datagram && !unreliable) return refuse(EOPNOTSUPP);
   const auto is_sibling = [&](const Child* child) { return child != nullptr && child->owner == pd.owner; };
   Cq* send_cq = live<Cq>(attributes.send_cq);
   Cq* recv_cq = live<Cq>(attributes.recv_cq);
@@ -55,6 +59,7 @@ ibv_qp* create_qp(World& world, Pd& pd, ibv_qp_init_attr& attributes) {
   qp.qp_num = qp.number = (qp.generation & 0xff) << 16 | (qp.index + first_number);
   qp.qp_type = attributes.qp_type;
   qp.datagram = datagram;
+  qp.unreliable = unreliable;
   qp.signal_all = attributes.sq_sig_all != 0;
   qp.attributes.cap = granted(world.profile, attributes.cap, srq != nullptr);
   if (!world.profile.hides_rounding) attributes.cap = qp.attributes.cap;

@@ -21,6 +21,10 @@ constexpr int placement = IBV_QP_PKEY_INDEX | IBV_QP_PORT;
 constexpr int when_ready =
     IBV_QP_CUR_STATE | IBV_QP_ACCESS_FLAGS | IBV_QP_MIN_RNR_TIMER | IBV_QP_PATH_MIG_STATE;
 
+// What a UC QP has no use for.
+constexpr int for_answers = IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MAX_QP_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER |
+                            IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY;
+
 // From the InfiniBand specification. Any state may also go to RESET, and any other to the error state.
 constexpr Transition transitions[] = {
     {IBV_QPS_RESET, IBV_QPS_INIT, {placement | IBV_QP_ACCESS_FLAGS}, {placement | IBV_QP_QKEY}},
@@ -44,7 +48,8 @@ bool is_legal(const Qp& qp, ibv_qp_state to, int mask) {
   if (to == IBV_QPS_RESET || (to == IBV_QPS_ERR && !qp.in(IBV_QPS_RESET))) return others == 0;
   for (const Transition& transition : transitions) {
     if (!qp.in(transition.from) || transition.to != to) continue;
-    const Masks& masks = qp.datagram ? transition.datagram : transition.connected;
+    Masks masks = qp.datagram ? transition.datagram : transition.connected;
+    if (qp.unreliable) masks = {masks.required & ~for_answers, masks.optional & ~for_answers};
     return (others & ~masks.optional) == masks.required;
   }
   return false;

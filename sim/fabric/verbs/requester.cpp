@@ -82,7 +82,8 @@ void lose(World& world, Qp& qp) {
 Qp* reach_peer(World& world, const Qp& qp) {
   if (qp.owner->device->cut_off) return nullptr;
   Qp* peer = find_responder(world, qp.route, qp.attributes.dest_qp_num);
-  return peer != nullptr && !peer->datagram && peer->attributes.dest_qp_num == qp.number ? peer : nullptr;
+  const bool matches = peer != nullptr && peer->qp_type == qp.qp_type;
+  return matches && peer->attributes.dest_qp_num == qp.number ? peer : nullptr;
 }
 
 void back_off(World& world, Qp& qp, Send& request, const Qp& peer) {
@@ -116,6 +117,11 @@ void send_reliably(World& world, Qp& qp, Send& request, Buffer& local) {
   await_retry(world, qp);
 }
 
+void send_unreliably(World& world, Qp& qp, Send& request, Buffer& local) {
+  if (Qp* peer = reach_peer(world, qp)) respond(world, *peer, request, local);
+  if (qp.in(IBV_QPS_RTS)) finish_locally(world, qp, request, IBV_WC_SUCCESS);
+}
+
 void send_datagram(World& world, Qp& qp, Send& request, const Buffer& payload) {
   const Ah* ah = request.ah.get();
   if (ah == nullptr || ah->domain != qp.domain)
@@ -143,7 +149,7 @@ void issue(World& world, Qp& qp, Send& request) {
   if (!open_local(world, qp, request, local)) return finish_locally(world, qp, request, IBV_WC_LOC_PROT_ERR);
   if (qp.datagram) return send_datagram(world, qp, request, local);
 
-  send_reliably(world, qp, request, local);
+  qp.unreliable ? send_unreliably(world, qp, request, local) : send_reliably(world, qp, request, local);
 }
 
 void reap_due(World& world, Qp& qp);

@@ -11,6 +11,7 @@ ibv_wc_status fail(World& world, Qp& qp, ibv_wc_status for_sender) {
 
 // For an error that has no receive to complete.
 ibv_wc_status fail_with_event(World& world, Qp& qp, ibv_wc_status for_sender) {
+  if (qp.unreliable) return for_sender;  // It drops the message, and goes on.
   if (world.profile.reports_responder_errors) {
     raise(world, qp, for_sender == IBV_WC_REM_ACCESS_ERR ? IBV_EVENT_QP_ACCESS_ERR : IBV_EVENT_QP_REQ_ERR);
   }
@@ -92,7 +93,7 @@ ibv_wc_status receive_write(World& world, Qp& qp, const Send& request, const Buf
   if (notifies && !has_receive(qp)) return not_ready(world, qp);
   std::byte* memory = nullptr;
   if (const auto status = open_target(world, qp, request, IBV_ACCESS_REMOTE_WRITE, memory)) return status;
-  Buffer(memory, request.length).write(payload);
+  Buffer(memory, request.length, qp.owner->space).write(payload);
   if (notifies) {
     complete_receive(world, qp, take_receive(world, qp), arrival(request, IBV_WC_RECV_RDMA_WITH_IMM),
                      is_solicited(request));
@@ -103,7 +104,7 @@ ibv_wc_status receive_write(World& world, Qp& qp, const Send& request, const Buf
 ibv_wc_status serve_read(World& world, Qp& qp, const Send& request, Buffer& into) {
   std::byte* memory = nullptr;
   if (const auto status = open_target(world, qp, request, IBV_ACCESS_REMOTE_READ, memory)) return status;
-  into.write(Buffer(memory, request.length));
+  into.write(Buffer(memory, request.length, qp.owner->space));
   return IBV_WC_SUCCESS;
 }
 
@@ -112,10 +113,10 @@ ibv_wc_status serve_atomic(World& world, Qp& qp, const Send& request, Buffer& in
   if (request.address % sizeof before != 0) return fail_with_event(world, qp, IBV_WC_REM_INV_REQ_ERR);
   std::byte* memory = nullptr;
   if (const auto status = open_target(world, qp, request, IBV_ACCESS_REMOTE_ATOMIC, memory)) return status;
-  Buffer(&before, sizeof before).write(Buffer(memory, request.length));
+  Buffer(&before, sizeof before).write(Buffer(memory, request.length, qp.owner->space));
   std::uint64_t after = before + request.operand;
   if (request.opcode == IBV_WR_ATOMIC_CMP_AND_SWP) after = before == request.operand ? request.swap : before;
-  Buffer(memory, request.length).write(Buffer(&after, sizeof after));
+  Buffer(memory, request.length, qp.owner->space).write(Buffer(&after, sizeof after));
   into.write(Buffer(&before, sizeof before));
   return IBV_WC_SUCCESS;
 }

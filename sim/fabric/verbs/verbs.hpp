@@ -108,6 +108,8 @@ void flush_soon(World& world, Qp& qp);
 
 // post.cpp
 int post_send(World& world, Qp& qp, ibv_send_wr* request, ibv_send_wr** bad);
+// What would stop a chain from being posted whole, as ibv_wr_complete needs it to be.
+int check_batch(World& world, Qp& qp, const ibv_send_wr& first);
 int post_recv(World& world, Qp& qp, ibv_recv_wr* request, ibv_recv_wr** bad);
 int post_srq_recv(World& world, Srq& srq, ibv_recv_wr* request, ibv_recv_wr** bad);
 int bind_mw(World& world, Qp& qp, Mw& mw, ibv_mw_bind& bind);
