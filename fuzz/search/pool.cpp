@@ -7,27 +7,11 @@
 #include <deque>
 #include <ext/stdio_filebuf.h>
 
-#include "sim/core/archive.hpp"
 #include "sim/core/failure.hpp"
 #include "sim/core/units.hpp"
 #include "sim/host/system.hpp"
+#include "sim/run/outcome_archive.hpp"
 #include "sim/run/worker.hpp"
-
-namespace verbstorm::faults {
-void serialize(auto& archive, Visit& visit) {
-  static_assert(std::is_trivially_copyable_v<Visit>);
-  archive(cereal::binary_data(&visit, sizeof visit));
-}
-}  // namespace verbstorm::faults
-
-namespace verbstorm::run {
-void serialize(auto& archive, Process& process) {
-  archive(process.name, process.exit_status, process.visits);
-}
-void serialize(auto& archive, Outcome& outcome) {
-  archive(outcome.result, outcome.processes, outcome.fired, outcome.longest_quiet);
-}
-}  // namespace verbstorm::run
 
 namespace verbstorm::fuzz {
 namespace {

@@ -50,6 +50,8 @@ class Environment {
 
   // Without the lock: lets another task run before this one touches `object`.
   virtual void scheduling_point(ObjectRef object) = 0;
+  // Set where real threads are scheduled from outside their process. The argument tells places apart.
+  void (*outside_scheduler)(unsigned place) = nullptr;
 
   // All that follows needs the lock.
   virtual std::string task_name(TaskId task) = 0;  // "client: cm events"

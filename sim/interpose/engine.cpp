@@ -103,9 +103,14 @@ void Engine::run(Invocation& call) {
 
   const Label label = victim.subject.label;
   if (bench_.watcher != nullptr) bench_.watcher->calling(call.op, label);
-  if (!bench_.real) {  // Real devices come with real threads, which nobody schedules.
+  if (!bench_.real) {
     const Unlocked unlocked(environment);
     environment.scheduling_point(victim.subject.object);
+  } else if (environment.outside_scheduler != nullptr && is_cm(call.op)) {
+    // A verb is a scheduling point by itself, but librdmacm reads the program's objects before it makes a
+    // call.
+    const Unlocked unlocked(environment);
+    environment.outside_scheduler(static_cast<unsigned>(call.op));
   }
 
   faults::Triggers& triggers = injector_.triggers();

@@ -47,10 +47,16 @@ Provider load() {
   void* const cm = open_library("librdmacm.so.1");
   libibverbs = extent_of(verbs, "ibv_open_device");
   librdmacm = extent_of(cm, "rdma_create_id");
+  // On the simulator, a stand-in has the functions of libibverbs that would reach a driver.
+  void* const stand_in =
+      ::dlsym(RTLD_DEFAULT, "verbstorm_sim_entry") != nullptr ? open_library("libverbstorm-sim.so") : nullptr;
+  const auto resolve = [&](Op op, const char* symbol) {
+    void* found = stand_in != nullptr && !is_cm(op) ? ::dlsym(stand_in, symbol) : nullptr;
+    return found != nullptr ? found : ::dlsym(is_cm(op) ? cm : verbs, symbol);
+  };
   Provider provider;
 #define VERBSTORM_RESOLVE(function) \
-  provider.function =               \
-      reinterpret_cast<decltype(provider.function)>(::dlsym(is_cm(Op::function) ? cm : verbs, #function));
+  provider.function = reinterpret_cast<decltype(provider.function)>(resolve(Op::function, #function));
   VERBSTORM_SYMBOLS(VERBSTORM_RESOLVE)
 #undef VERBSTORM_RESOLVE
   return provider;

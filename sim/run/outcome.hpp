@@ -23,6 +23,7 @@ struct Outcome {
   std::vector<bool> fired;             // For each fault that was armed at the start.
   std::vector<sched::Choice> choices;  // See Schedule::recorded.
   Duration longest_quiet{};            // Without progress in rdma-core, where that is watched.
+  std::uint64_t requests = 0;          // That simulated processes made.
   std::size_t peak_heap_blocks = 0;    // Where the heap is watched, and the run got to its end.
 };
 

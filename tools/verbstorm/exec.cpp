@@ -1,4 +1,5 @@
 #include "sim/core/units.hpp"
+#include "sim/fabric/profile.hpp"
 #include "sim/input/text.hpp"
 #include "sim/targets/program/fault_list.hpp"
 #include "sim/targets/program/processes.hpp"
@@ -14,7 +15,8 @@ struct ExecSettings {
   exec::TargetSettings target;
   bool sweep = false;
   bool fuzz = false;
-  std::optional<std::uint64_t> seed;
+  std::string backend_words;  // As given.
+  bool profile_given = false;
   std::string timeout_words;  // As given.
   std::vector<std::string> suppression_files;
   CampaignOptions campaign;
@@ -23,7 +25,7 @@ struct ExecSettings {
 };
 
 std::string rerun_options(const ExecSettings& settings) {
-  std::string words = settings.guest.words() + settings.timeout_words;
+  std::string words = settings.backend_words + settings.guest.words() + settings.timeout_words;
   for (const std::string& file : settings.suppression_files)
     words += " --suppressions " + path_word(lasting_name(file));
   return words;
@@ -32,9 +34,13 @@ std::string rerun_options(const ExecSettings& settings) {
 int run_once(ExecSettings& settings, run::Target& target) {
   settings.output.prepare();
   keep_piped_inputs(settings.output.folder());
-  if (const auto status = settings.guest.move_to_guest(settings.output)) return *status;
+  if (target.repeats_exactly()) {
+    settings.output.discard_earlier_reports();
+  } else if (const auto status = settings.guest.move_to_guest(settings.output)) {
+    return *status;
+  }
   settings.output.print_to_stderr();
-  RunResult result = target.baseline()->run(0, {}).result;
+  RunResult result = target.baseline()->run(settings.target.seed.value_or(1), {}).result;
   target.judge(result);
   result.rerun = target.baseline()->rerun_command({});
   settings.output.add(std::move(result));
@@ -42,24 +48,37 @@ int run_once(ExecSettings& settings, run::Target& target) {
   return settings.output.finish();
 }
 
-int run_exec(ExecSettings& settings) {
+void check(const ExecSettings& settings) {
+  const exec::Launch& launch = settings.target.launch;
   if (settings.sweep && settings.fuzz)
     throw BadInput("--sweep and --fuzz are two campaigns; give one at a time");
-  if (!settings.fuzz && (settings.seed || settings.campaign.limits_given()))
-    throw BadInput("--seed, --runs, --time, --max-failures and --shrink-runs go with --fuzz");
-  settings.target.searching = settings.sweep || settings.fuzz;
+  if (!settings.fuzz && settings.campaign.limits_given())
+    throw BadInput("--runs, --time, --max-failures and --shrink-runs go with --fuzz");
+  if (settings.target.seed && !settings.fuzz && (settings.sweep || !launch.simulated()))
+    throw BadInput("--seed goes with --fuzz, or with one run on --backend sim");
   if (!settings.target.searching && settings.campaign.shares_given())
     throw BadInput("--jobs and --shard go with --sweep or --fuzz");
-  exec::require_interceptable(settings.target.command.front());
-  settings.target.seed = settings.fuzz ? settings.seed.value_or(1) : 0;
+  if (launch.simulated() && !settings.guest.words().empty())
+    throw BadInput("--host and --kernel are for real devices, not for --backend sim");
+  if (!launch.simulated() && settings.profile_given) throw BadInput("--profile goes with --backend sim");
+  exec::require_interceptable(launch);
+}
+
+int run_exec(ExecSettings& settings) {
+  settings.target.searching = settings.sweep || settings.fuzz;
+  check(settings);
+  if (settings.fuzz) settings.target.seed = settings.target.seed.value_or(1);
   settings.target.rerun_options = [&settings] { return rerun_options(settings); };
   const std::unique_ptr<run::Target> target = make_target(settings.target);
   if (!settings.target.searching) return run_once(settings, *target);
 
-  fuzz::Plan plan{.method = fuzz::Method::sweep, .seed = settings.target.seed};
-  if (settings.fuzz)
+  fuzz::Plan plan{.method = fuzz::Method::sweep, .seed = settings.target.seed.value_or(0)};
+  if (settings.fuzz && target->repeats_exactly()) {
+    plan = {.seed = plan.seed, .runs = 2000, .until_one_repeats = true, .shrink_runs = 150};
+  } else if (settings.fuzz) {
     plan = {
         .seed = plan.seed, .strategy = "delays", .runs = 100, .until_one_repeats = true, .shrink_runs = 40};
+  }
   return settings.campaign.run(*target, plan, settings.guest, settings.output, JsonFormat::each_result);
 }
 
@@ -67,32 +86,54 @@ void add_fault_options(cli::Command& command, ExecSettings& settings) {
   exec::TargetSettings& target = settings.target;
   command.repeated_option(
       "--fault", "SPEC", "Inject this fault: at=rdma_resolve_route,nth=2,fail=ENETUNREACH",
-      [&](const std::string& spec) { target.faults.push_back(exec::parse_program_fault(spec)); });
+      [&](const std::string& spec) { target.launch.faults.push_back(exec::parse_program_fault(spec)); });
   command.repeated_option("--faults", "FILE", "Inject the faults that this file lists",
                           [&](const std::string& file) {
                             for (auto& fault : exec::parse_fault_list(input::read(file), file))
-                              target.faults.push_back(std::move(fault));
+                              target.launch.faults.push_back(std::move(fault));
                           });
   command.flag("--sweep", "After a clean run, fail each call and turn each event to its error, one at a time",
                settings.sweep);
-  command.flag("--fuzz",
-               "Hold threads and delay events at random, and shrink a failure; not fully deterministic",
-               settings.fuzz);
-  command.option("--seed", "N", "For --fuzz: decides the holds and delays (default 1)",
-                 [&](const std::string& text) { settings.seed = parse_integer(text, 0, INT64_MAX); });
-  settings.campaign.add_fuzz_options(command, {"100", "the first that repeats", "40"});
+  command.flag("--fuzz", "Search for races and timeouts, and shrink a failure", settings.fuzz);
+  command.option("--seed", "N", "Decides what --fuzz tries (default 1), or one simulated run's schedule",
+                 [&](const std::string& text) { target.seed = parse_integer(text, 0, INT64_MAX); });
+  settings.campaign.add_fuzz_options(command,
+                                     {"100, or 2000 on sim", "the first that repeats", "40, or 150 on sim"});
   settings.campaign.add_options(command);
+}
+
+void add_launch_options(cli::Command& command, ExecSettings& settings) {
+  exec::Launch& launch = settings.target.launch;
+  command.option("--backend", "NAME", "sim for the simulator; rxe (the default) or siw for real devices",
+                 [&](const std::string& word) {
+                   launch.backend = parse_backend(word);
+                   settings.backend_words += " --backend " + word;
+                 });
+  command.option("--profile", "NAME", "The simulated device: rxe (the default), siw or strict",
+                 [&](const std::string& word) {
+                   launch.profile = profile_named(word).name;
+                   settings.backend_words += " --profile " + word;
+                   settings.profile_given = true;
+                 });
+  command.option("--server", "COMMAND",
+                 "Start this first, and PROGRAM once it listens; {addr} is the device's address",
+                 [&](const std::string& line) {
+                   if (trim(line).empty()) throw BadInput("give the server's command line");
+                   launch.server = line;
+                 });
 }
 
 void define_exec(cli::Command& command) {
   auto& settings = command.make<ExecSettings>();
+  add_launch_options(command, settings);
   add_fault_options(command, settings);
-  command.option("--timeout", "TIME",
-                 "Call it a hang after this long without RDMA progress (default 30s; 0 for never)",
-                 [&](const std::string& text) {
-                   settings.target.timeout = exec::parse_timeout(text);
-                   settings.timeout_words = " --timeout " + shell_word(text);
-                 });
+  command.option(
+      "--timeout", "TIME",
+      "Call it a hang after this long without RDMA progress (default 30s, or 120s on sim; 0 for never)",
+      [&](const std::string& text) {
+        settings.target.timeout = exec::parse_timeout(text);
+        settings.timeout_words = " --timeout " + shell_word(text);
+      });
   command.repeated_option("--suppressions", "FILE", "Leave out the findings that this file lists",
                           [&](const std::string& file) {
                             settings.target.suppressions.add(input::read(file), file);
@@ -100,9 +141,10 @@ void define_exec(cli::Command& command) {
                           });
   settings.guest.add_options(command);
   settings.output.add_options(command);
-  command.positionals("PROGRAM", "The program or script and its arguments, after --", settings.target.command,
-                      cli::Command::Need::required);
+  command.positionals("PROGRAM", "The program or script and its arguments, after --",
+                      settings.target.launch.command, cli::Command::Need::required);
   command.example(
+      "verbstorm exec --backend sim --fuzz --server './my-server {addr}' -- ./my-client {addr}\n"
       "verbstorm exec -- ./my-test.sh\n"
       "verbstorm exec --fault 'at=ESTABLISHED,process=my-client,become=REJECTED' -- ./my-test.sh\n"
       "verbstorm exec --sweep --junit sweep.xml -- ./my-test.sh");

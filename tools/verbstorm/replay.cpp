@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <csignal>
 #include <fstream>
 
 #include "fuzz/search/repeat.hpp"
@@ -20,6 +21,7 @@ struct ReplaySettings {
   std::string file;
   std::string defect;
   bool in_process = false;
+  bool gdb = false;
   GuestChoice guest;
   Output output;
 };
@@ -46,32 +48,49 @@ std::optional<int> enter(ReplaySettings& settings, const run::Target& target) {
   return target.repeats_exactly() ? std::nullopt : settings.guest.move_to_guest(settings.output);
 }
 
-int repeat(ReplaySettings& settings, run::Target& target, const run::Heading& heading,
-           std::string_view text) {
+int repeat(ReplaySettings& settings, run::Target& target, const run::Heading& heading, std::string_view text,
+           bool is_program) {
   const run::Recording& recording = heading.recording.value();
   RunResult result = fuzz::replay(target, *target.load(text), heading.seed, recording);
   if (!heading.name.empty()) result.scenario = heading.name;
   result.replay = settings.file;
   if (result.verdict == Verdict::error && target.repeats_exactly() && recording.build != build_id()) {
-    result.reason +=
-        fmt::format(". It was recorded by build {} and this is {}; `verbstorm fuzz {}` searches it afresh",
-                    recording.build, build_id(), path_word(settings.file));
+    result.reason += fmt::format(
+        ". It was recorded by build {} and this is {}; `{}` searches it afresh", recording.build, build_id(),
+        is_program ? "verbstorm exec --fuzz" : "verbstorm fuzz " + path_word(settings.file));
   }
   settings.output.add(std::move(result));
   return settings.output.finish();
+}
+
+// Empty if the replay diverges, which the next one will say.
+std::optional<Finding> finding_to_debug(run::Target& target, const run::Heading& heading,
+                                        std::string_view text) {
+  const RunResult result = fuzz::replay(target, *target.load(text), heading.seed, heading.recording.value());
+  const Finding* error = first_error(result);
+  if (error == nullptr) return {};
+  Finding finding = *error;
+  if (finding.process.empty() && !result.trace.empty()) finding.process = result.trace.back().process;
+  say(fmt::format("gdb gets {} at its first RDMA call; `continue` runs to the finding", finding.process));
+  std::signal(SIGINT, [](int /*signal*/) {});  // Ctrl-C is for gdb.
+  return finding;
 }
 
 int replay_program(ReplaySettings& settings, const exec::FindingFile& file, std::string_view text) {
   if (!file.heading.recording)
     throw BadInput(settings.file + " has no replay key; run the program with `verbstorm exec`");
   if (!settings.defect.empty()) throw BadInput("--defect is for a scenario's finding");
-  exec::require_interceptable(file.launch.command.front());
-  exec::TargetSettings program{file.launch.command};
+  if (settings.in_process)
+    throw BadInput("--in-process is for a scenario's finding; for a program's, use --gdb");
+  if (settings.gdb && !file.launch.simulated()) throw BadInput("--gdb is for a finding from the simulator");
+  exec::require_interceptable(file.launch);
+  exec::TargetSettings program{file.launch};
   for (const std::string& line : file.suppressions)
     program.suppressions.add(line, settings.file + ": suppressions");
   const std::unique_ptr<run::Target> target = make_target(program);
   if (const std::optional<int> status = enter(settings, *target)) return *status;
-  return repeat(settings, *target, file.heading, text);
+  if (settings.gdb) program.launch.debugged = finding_to_debug(*target, file.heading, text);
+  return repeat(settings, *target, file.heading, text, true);
 }
 
 scenario::Options recorded_options(const scenario::Scenario& file, const std::string& defect) try {
@@ -90,6 +109,8 @@ int replay_file(ReplaySettings& settings) {
   const std::string text = input::read(settings.file);
   if (const auto program = exec::parse_finding_file(text, settings.file))
     return replay_program(settings, *program, text);
+  if (settings.gdb)
+    throw BadInput("--gdb is for a program's finding; for a scenario's, run verbstorm itself under gdb");
   const scenario::Scenario file = scenario::parse_scenario(text, settings.file);
   if (!file.replay) {
     throw BadInput(
@@ -105,7 +126,7 @@ int replay_file(ReplaySettings& settings) {
     throw RigBroke(
         fmt::format("the replay diverged: the run passed, where it had found {}", file.replay->kind));
   }
-  return repeat(settings, *target, {.seed = options.seed, .recording = file.replay}, text);
+  return repeat(settings, *target, {.seed = options.seed, .recording = file.replay}, text, false);
 }
 
 void define_replay(cli::Command& command) {
@@ -116,6 +137,7 @@ void define_replay(cli::Command& command) {
                  settings.defect);
   command.flag("--in-process", "Use no worker, and raise SIGTRAP at the finding (the default under gdb)",
                settings.in_process);
+  command.flag("--gdb", "Attach gdb to the simulated process that has the finding", settings.gdb);
   settings.guest.add_options(command);
   settings.output.add_options(command);
   command.example(

@@ -1,7 +1,7 @@
 add_subdirectory(shared)
 add_subdirectory(preload)
 add_subdirectory(stock)
-verbstorm_library(verbstorm_exec LINK verbstorm_exec_shared verbstorm_net verbstorm_run verbstorm_report)
+verbstorm_library(verbstorm_exec LINK verbstorm_exec_shared verbstorm_net verbstorm_process verbstorm_run verbstorm_report)
 verbstorm_compile_apart(finding_file.cpp)
 
 verbstorm_tests(exec_test LINK verbstorm_exec)
@@ -9,10 +9,19 @@ set_source_files_properties(exec_test.cpp PROPERTIES COMPILE_DEFINITIONS VERBSTO
 # Other people's programs are not built with a sanitizer, and are slow with its runtime forced on them.
 if(BUILD_TESTING AND NOT VERBSTORM_SANITIZER)
   add_subdirectory(programs)
-  foreach(case dlopen epoll sync_id extended_api crash asan fork refusals scripts hang left_waiting
-               handled_refusals possible_faults library_objects symbolic_rdmacm piped_lists as_alone deaths lost_journal endless_retries slow_disconnect
-               suppressions sweep interrupted_sweep rping_race)
+  set(on_either dlopen epoll sync_id extended_api crash asan fork scripts hang left_waiting possible_faults
+      library_objects symbolic_rdmacm piped_lists deaths endless_retries slow_disconnect suppressions sweep server)
+  foreach(case IN LISTS on_either ITEMS refusals handled_refusals as_alone lost_journal interrupted_sweep timing_fuzz)
     verbstorm_guest_test(NAME exec.${case} LABELS rxe exec TIMEOUT 1500
                          COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/exec_test.sh ${PROJECT_BINARY_DIR} ${case})
+  endforeach()
+  foreach(case IN LISTS on_either)
+    add_test(NAME exec.sim.${case} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/exec_test.sh ${PROJECT_BINARY_DIR} ${case})
+    set_tests_properties(exec.sim.${case} PROPERTIES LABELS "exec;sim" TIMEOUT 600 ENVIRONMENT BACKEND=sim)
+  endforeach()
+  foreach(case like_linux nothing_of_the_host refusals deadlock sanitizers connection divergence gdb rping_channel_race
+               rping_shared_id_race jobs_agree nothing_outlives pyverbs)
+    add_test(NAME simulated.${case} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/simulated_test.sh ${PROJECT_BINARY_DIR} ${case})
+    set_tests_properties(simulated.${case} PROPERTIES LABELS "exec;sim" TIMEOUT 600)
   endforeach()
 endif()

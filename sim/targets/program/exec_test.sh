@@ -1,34 +1,9 @@
 #!/bin/bash
-# exec_test.sh BUILD_FOLDER CASE...: tests `verbstorm exec` on real devices, from inside the guest.
+# exec_test.sh BUILD_FOLDER CASE...: tests `verbstorm exec` from inside the guest, or with BACKEND=sim anywhere.
 set -euo pipefail
 
-PATH=$1/bin:$1/tests/planted:$PATH
-rxe=$VERBSTORM_RXE_ADDR
-root=$(cd "$(dirname "$0")/../../.." && pwd)
-cd "$(mktemp -d)"
-
-fail() {
-  cat log
-  echo "FAILED: $*"
-  exit 1
-}
-
-# exits STATUS ARGUMENT...
-exits() {
-  local wanted=$1 status=0
-  shift
-  echo "verbstorm exec $*"
-  verbstorm exec --json result.json "$@" >log 2>&1 || status=$?
-  ((status == wanted)) || fail "exit status $status, not $wanted"
-}
-
-# The report wraps its lines.
-says() { tr -s '\n ' ' ' <log | grep -qE -- "$1" || fail "nothing matches: $1"; }
-json() { jq -e "$1" result.json >/dev/null || fail "not true of the result: $1"; }
-finds() { json "[.results[].findings[].kind] | index(\"$1\")"; }
-warns() { json "[.results[].warnings[].kind] == [\"$1\"]"; }
-finds_nothing() { json '[.results[] | .findings[], .warnings[]] == []'; }
-fired() { json ".results[0].faults_fired == $1"; }
+source "$(dirname "$0")/test_helpers.sh"
+rxe=${VERBSTORM_RXE_ADDR:-10.64.0.1}
 
 write_ping_script() {
   cat >rping.sh <<-EOF_SCRIPT
@@ -53,7 +28,7 @@ test_dlopen() {
 test_epoll() {
   exits 0 --fault at=ADDR_RESOLVED,delay=300ms -- by-epoll "$rxe"
   says ROUTE_RESOLVED
-  json '.results[0] | .faults_fired == 1 and .backend == "rxe" and .device == "rxe0"'
+  json '.results[0] | .faults_fired == 1 and .backend == "'"${BACKEND:-rxe}"'" and .device == "rxe0"'
   exits 1 --timeout 0 --fault at=ROUTE_RESOLVED,become=ROUTE_ERROR -- by-epoll "$rxe"
   finds hang
   says '"thread 1" waits in rdma_destroy_id .* ROUTE_ERROR .* "thread 1" fetched'
@@ -277,14 +252,30 @@ test_interrupted_sweep() {
 }
 
 # rping 44's event thread can come back to a channel that the main thread has destroyed.
-test_rping_race() {
-  write_ping_script
-  exits 1 --fuzz --runs 150 -- sh rping.sh
+test_server() {
+  # shellcheck disable=SC2016 # exec fills them in.
+  exits 0 --server 'ucmatose -b $VERBSTORM_RXE_ADDR' -- ucmatose -s '{addr}'
+  # One that listens on TCP, and one that has to be stopped.
+  exits 0 --server 'ibv_rc_pingpong -d rxe0 -g 1 -n 2' -- ibv_rc_pingpong -d rxe0 -g 1 -n 2 '{addr}'
+  exits 0 --server "trap 'echo stopped; exit 9' TERM; rping -s -P -a {addr} & wait" -- ibv_devices
+  says stopped
+
+  exits 1 --server 'rping -s -a {addr}' -- false
+  says 'the client exited with status 1'
+  exits 1 --server 'ucmatose -b {addr}; exit 4' -- ucmatose -s '{addr}'
+  says 'the server exited with status 4'
+  exits 3 --server ibv_devices -- true
+  says 'the server never listened'
+  exits 0 --fault at=rdma_listen,fail=EADDRINUSE --server 'ucmatose -b {addr}' -- false
+  exits 2 --server no-such-server -- true
+  says 'cannot run no-such-server'
+}
+
+# On real devices a fuzz only holds and delays, so it cannot be counted on to find a given race.
+test_timing_fuzz() {
+  exits 0 --fuzz --runs 3 --server 'connection-mended server {addr}' -- connection-mended client '{addr}'
   says 'not fully deterministic'
-  says 'rdma_get_cm_event used channel#1'
-  finds use-after-destroy
-  says 'rerun: verbstorm exec'
-  cat log
+  says '3 runs in .* [1-9][0-9]* faults fired'
 }
 
 for case in "${@:2}"; do "test_$case"; done

@@ -1,6 +1,7 @@
 #include "sim/targets/program/finding_file.hpp"
 
 #include "sim/core/units.hpp"
+#include "sim/fabric/profile.hpp"
 #include "sim/input/codec.hpp"
 #include "sim/targets/program/fault_list.hpp"
 
@@ -10,6 +11,11 @@ namespace {
 input::Codec limit_codec(Duration& limit) {
   return input::scalar([&](const std::string& given) { limit = parse_timeout(given); },
                        [&] { return limit == never ? "0" : format_duration(limit); }, {});
+}
+
+input::Codec count_codec(std::uint64_t& count) {
+  return input::scalar([&](const std::string& given) { count = input::parse_unsigned(given); },
+                       [&] { return std::to_string(count); }, {});
 }
 
 input::Codec program_fault_codec(faults::Fault& fault) {
@@ -23,13 +29,20 @@ input::Keys keys_of(FindingFile& file) {
   return {{"version", version(1), "", true},
           {"name", text(file.heading.name)},
           {"description", text(file.heading.description)},
+          {"backend", word(launch.backend, backend_names)},
+          {"profile", checked(text(launch.profile), [&] { profile_named(launch.profile); })},
+          {"seed", count_codec(file.heading.seed)},
+          {"server", text(launch.server)},
           {"program", list(launch.command, max_values, text), "", true},
           {"faults", list(launch.faults, max_values, program_fault_codec)},
           {"suppressions", list(file.suppressions, max_values, text)},
           {"timeout", limit_codec(launch.patience.quiet)},
           {"peer_timeout", limit_codec(launch.patience.peer_gone)},
           {"time_limit", limit_codec(launch.patience.total)},
+          {"request_limit", count_codec(launch.patience.requests)},
           {"check_exits", flag(launch.check_exits)},
+          {"plain_order", flag(launch.calm)},
+          {"delays_excused", flag(launch.delays_excused)},
           {"replay", maybe(file.heading.recording, run::recording_codec)}};
 }
 
@@ -37,6 +50,10 @@ input::Keys keys_of(FindingFile& file) {
 
 std::string to_yaml(FindingFile file) {
   FindingFile defaults;
+  if (!file.launch.simulated()) {  // These mean nothing on real devices.
+    file.heading.seed = 0;
+    file.launch.calm = false;
+  }
   return write_document(write_keys(keys_of(file), keys_of(defaults)));
 }
 

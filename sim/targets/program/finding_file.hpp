@@ -1,7 +1,7 @@
 #pragma once
 
 #include "sim/run/target.hpp"
-#include "sim/targets/program/run.hpp"
+#include "sim/targets/program/launch.hpp"
 
 namespace verbstorm::exec {
 

@@ -41,20 +41,11 @@ std::vector<std::string> waits_of(const ProcessRecord& slot, const JournalConten
   return lines;
 }
 
-// 0 if it never called rdma-core.
-TaskId task_of(pid_t thread, const JournalContents& journal) {
-  for (const auto& [key, value] : journal.facts | std::views::reverse) {
-    if (key == thread_fact && from_bytes<ThreadFact>(value).thread == thread)
-      return from_bytes<ThreadFact>(value).task;
-  }
-  return 0;
-}
-
 // The kernel's rxe_comp.c does not count down a retry_cnt of 7, though the standard says so only of
 // rnr_retry.
-bool retries_for_ever(const JournalContents& journal) {
-  return std::ranges::any_of(journal.facts, [](const auto& fact) {
-    return fact.first == retries_fact && host::driver_of(fact.second) == "rxe";
+bool retries_for_ever(const JournalContents& journal, const std::string& profile) {
+  return std::ranges::any_of(journal.facts, [&](const auto& fact) {
+    return fact.first == retries_fact && (profile.empty() ? host::driver_of(fact.second) : profile) == "rxe";
   });
 }
 
@@ -77,7 +68,7 @@ void stop_and_look(std::span<Hung> processes) {
   }
 }
 
-Finding explain_hang(const Hung& process, const JournalContents& journal) {
+Finding explain_hang(const Hung& process, const JournalContents& journal, const std::string& profile) {
   Finding finding{.kind = "hang", .details = waits_of(*process.slot, journal)};
   if (finding.details.empty()) {
     finding.message = process.slot->name() + " gets no further, and is not waiting in rdma-core";
@@ -85,7 +76,7 @@ Finding explain_hang(const Hung& process, const JournalContents& journal) {
     finding.message = fmt::format("{} gets no further: {}", process.slot->name(), finding.details.front());
     finding.details.erase(finding.details.begin());
   }
-  if (!process.stuck && process.slot->send_pending && retries_for_ever(journal)) {
+  if (!process.stuck && process.slot->send_pending && retries_for_ever(journal, profile)) {
     finding.details.insert(
         finding.details.begin(),
         "It sends with retry_count = 7, with which rxe retries for ever: a send to a peer that "
@@ -103,6 +94,14 @@ Finding explain_hang(const Hung& process, const JournalContents& journal) {
     if (blamed) finding.task = task;
   }
   return finding;
+}
+
+TaskId task_of(pid_t thread, const JournalContents& journal) {
+  for (const auto& [key, value] : journal.facts | std::views::reverse) {
+    if (key == thread_fact && from_bytes<ThreadFact>(value).thread == thread)
+      return from_bytes<ThreadFact>(value).task;
+  }
+  return 0;
 }
 
 std::string task_name(const JournalContents& journal, TaskId task) {

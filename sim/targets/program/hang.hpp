@@ -26,8 +26,12 @@ struct Hung {
 // Stops the processes for good, and fills in their threads.
 void stop_and_look(std::span<Hung> processes);
 
-// Who waits for what, the likely cause first, and where each thread stands.
-Finding explain_hang(const Hung& process, const JournalContents& journal);
+// Who waits for what, the likely cause first, and where each thread stands. `profile` is empty on real
+// devices.
+Finding explain_hang(const Hung& process, const JournalContents& journal, const std::string& profile);
+
+// 0 if it never called rdma-core.
+TaskId task_of(pid_t thread, const JournalContents& journal);
 
 // As the trace last called it.
 std::string task_name(const JournalContents& journal, TaskId task);

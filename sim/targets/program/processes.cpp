@@ -1,6 +1,5 @@
 #include "sim/targets/program/processes.hpp"
 
-#include <dlfcn.h>
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <poll.h>
@@ -14,6 +13,7 @@
 
 #include "sim/core/files.hpp"
 #include "sim/host/system.hpp"
+#include "sim/process/protocol.hpp"
 
 namespace verbstorm::exec {
 namespace {
@@ -37,57 +37,28 @@ std::vector<pid_t> children_of(pid_t parent) {
   return children;
 }
 
-void prepend_to_variable(const char* variable, const std::string& value) {
-  const char* old = std::getenv(variable);
-  ::setenv(variable, (old != nullptr && *old != '\0' ? value + ":" + old : value).c_str(), 1);
-}
-
-std::filesystem::path preload_library(const RunFolder& folder) {
-  std::filesystem::path library = library_folder() / preload_name;
-  if (!std::filesystem::exists(library))
-    throw RigBroke(library.string() + " is missing from this installation");
-  if (library.string().find_first_of(" :") == std::string::npos) return library;
-  // LD_PRELOAD has no way to quote these.
-  std::filesystem::create_symlink(library, folder.path() / preload_name);
-  return folder.path() / preload_name;
-}
-
-void set_environment(const RunFolder& folder, const std::filesystem::path& library) {
-  ::setenv(folder_variable, folder.path().c_str(), 1);
-  prepend_to_variable("LD_PRELOAD", library);
-  // AddressSanitizer's runtime refuses to come second, though nothing that it needs is taken from it.
-  prepend_to_variable("ASAN_OPTIONS", "verify_asan_link_order=0");
-  // In a sanitized build of the bench, the preload library needs that runtime in every process.
-  for (const char* symbol : {"__asan_init", "__tsan_init"}) {
-    Dl_info runtime{};
-    const void* address = ::dlsym(RTLD_DEFAULT, symbol);
-    if (address == nullptr || ::dladdr(address, &runtime) == 0) continue;
-    prepend_to_variable("LD_PRELOAD", runtime.dli_fname);
-    prepend_to_variable("ASAN_OPTIONS", "detect_leaks=0");
-  }
-}
-
-[[noreturn]] void become_program(const std::vector<std::string>& command, const RunFolder& folder,
-                                 const std::filesystem::path& library, bool capture) {
-  set_environment(folder, library);
+[[noreturn]] void become(const std::vector<std::string>& command, const std::vector<std::string>& environment,
+                         const RunFolder& folder, bool capture) {
   if (capture) {
     const int output = ::open(folder.output_file().c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0600);
     ::dup2(::open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
     ::dup2(output, STDOUT_FILENO);
     ::dup2(output, STDERR_FILENO);
   }
-  ::execvp(command.front().c_str(), host::c_strings(command).data());
+  ::execvpe(command.front().c_str(), host::c_strings(command).data(), host::c_strings(environment).data());
   folder.board().exec_error = errno;
   std::_Exit(127);
 }
 
 // False once there are no children left.
-bool reap(pid_t program, const RunFolder& folder) {
+bool reap(pid_t program, pid_t server, const RunFolder& folder) {
   Board& board = folder.board();
   int status = 0;
   pid_t ended = 0;
   while ((ended = ::waitpid(-1, &status, WNOHANG)) > 0) {
     if (WIFSIGNALED(status)) record_signal(folder.path().c_str(), {0, ended, WTERMSIG(status)});
+    if (ended == server) board.server_status = status;
+    if (ended == server) board.server_ended = true;
     if (ended != program) continue;
     board.wait_status = status;
     board.program_ended = true;
@@ -102,8 +73,9 @@ void kill_descendants() {
   } while (::wait(nullptr) > 0);
 }
 
-template <typename Start>
-[[noreturn]] void keep(pid_t launcher, const RunFolder& folder, Start start_program) {
+// With a server, the program is started at SIGUSR1.
+[[noreturn]] void keep(pid_t launcher, const RunFolder& folder, const std::function<void()>& become_server,
+                       const std::function<void()>& become_program) {
   sigset_t all;
   sigset_t before;
   ::sigfillset(&all);
@@ -111,19 +83,25 @@ template <typename Start>
   ::signal(SIGCHLD, SIG_DFL);
   ::prctl(PR_SET_CHILD_SUBREAPER, 1);
   ::prctl(PR_SET_PDEATHSIG, SIGTERM);
-  const pid_t program = ::getppid() == launcher ? ::fork() : -1;
-  if (program == 0) {
-    ::sigprocmask(SIG_SETMASK, &before, nullptr);
-    start_program();
-  }
-  if (program < 0) folder.board().exec_error = errno;
+  const auto start = [&](const std::function<void()>& become_it) {
+    const pid_t child = ::getppid() == launcher ? ::fork() : -1;
+    if (child == 0) {
+      ::sigprocmask(SIG_SETMASK, &before, nullptr);
+      become_it();
+    }
+    if (child < 0) folder.board().exec_error = errno;
+    return child;
+  };
+  const pid_t server = become_server ? start(become_server) : 0;
+  pid_t program = become_server ? 0 : start(become_program);
 
   sigset_t awaited;
   ::sigemptyset(&awaited);
-  ::sigaddset(&awaited, SIGCHLD);
-  ::sigaddset(&awaited, SIGTERM);
-  bool interrupted = false;
-  while (!interrupted && reap(program, folder)) interrupted = ::sigwaitinfo(&awaited, nullptr) == SIGTERM;
+  for (const int signal : {SIGCHLD, SIGTERM, SIGUSR1}) ::sigaddset(&awaited, signal);
+  for (int signal = 0; signal != SIGTERM && reap(program, server, folder);) {
+    signal = ::sigwaitinfo(&awaited, nullptr);
+    if (signal == SIGUSR1 && program == 0) program = start(become_program);
+  }
   kill_descendants();
   std::error_code ignored;
   if (::getppid() != launcher) std::filesystem::remove_all(folder.path(), ignored);
@@ -132,16 +110,18 @@ template <typename Start>
 
 }  // namespace
 
-RunFolder::RunFolder(std::span<const faults::Fault> faults, std::uint32_t visits_per_point) {
+RunFolder::RunFolder(const Launch& launch) {
   // In the guest, the host's TMPDIR may be read-only.
-  for (const char* parent : {static_cast<const char*>(std::getenv("TMPDIR")), "/tmp", "/dev/shm"}) {
+  // A simulated run is so short that a disk's bookkeeping shows.
+  const char* const given = std::getenv("TMPDIR");
+  for (const char* parent : {given, launch.simulated() ? "/dev/shm" : nullptr, "/tmp", "/dev/shm"}) {
     if (parent == nullptr || *parent != '/' || !path_.empty()) continue;
     std::string name = fmt::format("{}/verbstorm-exec-XXXXXX", parent);
     if (::mkdtemp(name.data()) != nullptr) path_ = name;
   }
   if (path_.empty()) host::fail_to("make a temporary folder");
   std::string lines;
-  for (const faults::Fault& fault : faults) lines += to_string(fault) + '\n';
+  for (const faults::Fault& fault : launch.faults) lines += to_string(fault) + '\n';
   try {
     write_file(faults_file(path_), lines);
     board_ = map_board(path_);
@@ -149,8 +129,12 @@ RunFolder::RunFolder(std::span<const faults::Fault> faults, std::uint32_t visits
     std::filesystem::remove_all(path_);
     throw;
   }
-  board_->start = std::chrono::steady_clock::now().time_since_epoch();
-  board_->visits_per_point = visits_per_point;
+  board_->start = launch.simulated() ? Duration(process::monotonic_start_ns)
+                                     : std::chrono::steady_clock::now().time_since_epoch();
+  board_->visits_per_point = launch.visits_per_point;
+  if (!launch.debugged) return;
+  launch.debugged->process.copy(board_->debugged.data(), board_->debugged.size() - 1);
+  board_->debugged_until = launch.debugged->time;
 }
 
 RunFolder::~RunFolder() {
@@ -159,15 +143,24 @@ RunFolder::~RunFolder() {
   std::filesystem::remove_all(path_, ignored);
 }
 
-ProcessTree::ProcessTree(const std::vector<std::string>& command, const RunFolder& folder, bool capture) {
-  const std::filesystem::path library = preload_library(folder);
+ProcessTree::ProcessTree(const Launch& launch, const RunFolder& folder) {
+  const std::vector<std::string> environment = environment_for(launch, folder.path());
+  const auto to_become = [&](const std::vector<std::string>& command) -> std::function<void()> {
+    return [&, command] { become(command, environment, folder, launch.capture_output); };
+  };
+  const auto become_server = launch.server.empty() ? nullptr : to_become(server_command(launch));
+  const auto become_program = to_become(program_command(launch));
   int pipe[2];
   host::checked(::pipe2(pipe, O_CLOEXEC), "make a pipe");
   const host::Descriptor keepers_end(pipe[1]);
   ended_ = pipe[0];
   const pid_t launcher = ::getpid();
   keeper_ = host::checked(::fork(), "start the program");
-  if (keeper_ == 0) keep(launcher, folder, [&] { become_program(command, folder, library, capture); });
+  if (keeper_ == 0) keep(launcher, folder, become_server, become_program);
+}
+
+void ProcessTree::start_client() const {
+  ::kill(keeper_, SIGUSR1);
 }
 
 ProcessTree::~ProcessTree() {

@@ -7,18 +7,20 @@
 #include <string>
 #include <vector>
 
-#include "sim/faults/fault.hpp"
+#include "sim/targets/program/launch.hpp"
 #include "sim/targets/program/shared/board.hpp"
 
 namespace verbstorm::exec {
 
-// Throws BadInput for a program that is missing, or that the preload library cannot enter.
-void require_interceptable(const std::string& program);
+// Throws BadInput for a program or a server that is missing, or that the preload library cannot enter.
+void require_interceptable(const Launch& launch);
+// The same for a file that has been found, and is called `program`.
+void require_interceptable(const std::filesystem::path& path, const std::string& program);
 
 // The folder that one run shares with its processes.
 class RunFolder {
  public:
-  RunFolder(std::span<const faults::Fault> faults, std::uint32_t visits_per_point);
+  explicit RunFolder(const Launch& launch);
   ~RunFolder();
   RunFolder(const RunFolder&) = delete;
   RunFolder& operator=(const RunFolder&) = delete;
@@ -39,12 +41,13 @@ class RunFolder {
 // that adopts the orphans, so that none outlives this object, or this process.
 class ProcessTree {
  public:
-  // With `capture`, the program reads nothing and writes to the folder's output file.
-  ProcessTree(const std::vector<std::string>& command, const RunFolder& folder, bool capture);
+  // Starts the server if there is one, and otherwise the program.
+  ProcessTree(const Launch& launch, const RunFolder& folder);
   ~ProcessTree();
   ProcessTree(const ProcessTree&) = delete;
   ProcessTree& operator=(const ProcessTree&) = delete;
 
+  void start_client() const;
   // Waits up to `limit` for the last of them to end.
   bool await_end(Duration limit);
   [[nodiscard]] std::vector<pid_t> members() const;

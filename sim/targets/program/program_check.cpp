@@ -45,8 +45,15 @@ bool has_loader(Elf* file) {
 
 }  // namespace
 
-void require_interceptable(const std::string& program) {
-  const std::filesystem::path path = locate(program);
+void require_interceptable(const Launch& launch) {
+  std::vector programs{launch.command.front()};
+  // The real devices' address may not be known yet.
+  if (!launch.server.empty())
+    programs.push_back(server_command({.server = launch.server, .backend = Backend::sim}).front());
+  for (const std::string& program : programs) require_interceptable(locate(program), program);
+}
+
+void require_interceptable(const std::filesystem::path& path, const std::string& program) {
   ::elf_version(EV_CURRENT);
   const host::Descriptor descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
   const std::unique_ptr<Elf, int (*)(Elf*)> file(::elf_begin(descriptor.get(), ELF_C_READ, nullptr),

@@ -19,8 +19,6 @@ constexpr Duration between_searches = 500ms;
 // For a process that is exiting or has crashed, on a machine that may be overloaded.
 constexpr Duration time_to_report = 30s;
 constexpr Duration patience_for_an_ack = 5s;
-// Linux ends a disconnect that the peer does not answer after 77 s.
-constexpr Duration longest_disconnect = 90s;
 
 class Supervisor {
  public:
@@ -28,22 +26,56 @@ class Supervisor {
       : patience_(launch.patience),
         folder_(folder),
         board_(folder.board()),
-        tree_(launch.command, folder, launch.capture_output) {}
+        tree_(launch, folder),
+        has_server_(!launch.server.empty()) {
+    ending_.never_listened = has_server_;
+  }
 
   Ending run() {
     while (!tree_.await_end(tick)) {
       notice_progress();
+      start_client_if_due();
       if (const auto how = reason_to_stop()) {
+        if (*how == How::finished && has_server_ && stop_server()) continue;
         stop(*how);
         break;
       }
     }
     if (ending_.how == How::finished) notice_progress();
     if (board_.program_ended && ending_.how == How::finished) ending_.wait_status = board_.wait_status;
+    if (!server_stopped_) note_server_status();
+    ending_.time = board_.now();
     return ending_;
   }
 
  private:
+  // A server may listen in several places, so it gets a moment to settle.
+  void start_client_if_due() {
+    if (!ending_.never_listened || !std::filesystem::exists(folder_.path() / listening_name)) return;
+    const Time now = board_.now();
+    listened_ = std::min(listened_, now);
+    if (now - std::max(listened_, last_progress_) < tick / 2 && now - listened_ < 10 * tick) return;
+    ending_.never_listened = false;
+    last_progress_ = now;
+    tree_.start_client();
+  }
+
+  void note_server_status() {
+    if (board_.server_ended) ending_.server_status = board_.server_status;
+  }
+
+  // False if it has been asked before.
+  bool stop_server() {
+    if (std::exchange(server_stopped_, true)) return false;
+    note_server_status();
+    for (const pid_t member : tree_.members()) {
+      record_signal(folder_.path().c_str(), {::getpid(), member, SIGTERM});
+      ::kill(member, SIGTERM);
+    }
+    program_ended_ = last_progress_ = board_.now();
+    return true;
+  }
+
   template <typename Wanted>
   [[nodiscard]] bool any_running(Wanted wanted) const {
     return std::ranges::any_of(
@@ -151,6 +183,9 @@ class Supervisor {
   const RunFolder& folder_;
   Board& board_;
   ProcessTree tree_;
+  bool has_server_;
+  bool server_stopped_ = false;
+  Time listened_ = never;
   Ending ending_;
   std::uint64_t progress_ = 0;
   Time last_progress_{};

@@ -5,9 +5,11 @@
 
 #include "sim/targets/program/hang.hpp"
 #include "sim/targets/program/processes.hpp"
-#include "sim/targets/program/run.hpp"
 
 namespace verbstorm::exec {
+
+// Linux ends a disconnect that the peer does not answer after 77 s.
+inline constexpr Duration longest_disconnect = std::chrono::seconds(90);
 
 struct Ending {
   enum class How : std::uint8_t {
@@ -21,8 +23,24 @@ struct Ending {
   std::vector<std::string> remaining;  // The processes that were ended, or the one that escaped.
   std::vector<std::string> dismissed;  // Those that were ended earlier, for leaving a disconnect unanswered.
   std::optional<int> wait_status;      // The program's, if it ended by itself.
+  std::optional<int> server_status;    // The same.
+  bool never_listened = false;         // So the program was not started.
+  Time time{};
   Duration longest_quiet{};
   std::vector<Hung> hung;  // After `hung` or `endless`: each process that was still there.
+
+  // From the simulator.
+  struct Pause {
+    pid_t process;
+    pid_t thread;
+    Time start;
+    Duration length;
+    std::string place;
+  };
+  std::vector<Pause> pauses;
+  bool disturbed = false;  // The search held a thread back for so long that the program may have timed out.
+  std::uint64_t digest = 0;
+  std::string refusal;  // Why the run could not go on.
 };
 
 // Runs the program until it ends, or has to be ended.

@@ -67,7 +67,7 @@ void Suppressions::apply(std::vector<Finding>& findings) {
     const auto entry = std::ranges::find_if(entries_, [&](const Entry& each) {
       return (each.kind == "*" || each.kind == finding.kind) && mentions(finding, each.pattern);
     });
-    if (entry != entries_.end()) ++entry->hits;
+    if (entry != entries_.end()) ++(*entry->hits)[0];
     return entry != entries_.end();
   });
 }
@@ -76,9 +76,10 @@ std::vector<std::string> Suppressions::usage() const {
   std::vector<std::string> lines;
   lines.reserve(entries_.size());
   for (const Entry& entry : entries_) {
-    lines.push_back(entry.hits == 0 ? fmt::format("{} matched nothing", entry.origin)
-                                    : fmt::format("{} suppressed {} finding{}", entry.origin, entry.hits,
-                                                  entry.hits == 1 ? "" : "s"));
+    lines.push_back((*entry.hits)[0].load() == 0
+                        ? fmt::format("{} matched nothing", entry.origin)
+                        : fmt::format("{} suppressed {} finding{}", entry.origin, (*entry.hits)[0].load(),
+                                      (*entry.hits)[0].load() == 1 ? "" : "s"));
   }
   return lines;
 }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "sim/core/result.hpp"
+#include "sim/core/shared_array.hpp"
 
 namespace verbstorm::exec {
 
@@ -30,7 +31,9 @@ class Suppressions {
     std::string line;
     std::string kind;
     std::string pattern;
-    std::size_t hits = 0;
+    // A search hides findings in processes of its own.
+    std::shared_ptr<SharedArray<std::atomic<std::size_t>>> hits =
+        std::make_shared<SharedArray<std::atomic<std::size_t>>>(1);
   };
   std::vector<Entry> entries_;
 };

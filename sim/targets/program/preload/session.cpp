@@ -10,6 +10,7 @@
 #include <cstring>
 
 #include "sim/core/files.hpp"
+#include "sim/process/bench_hooks.hpp"
 
 namespace verbstorm::exec {
 namespace {
@@ -86,6 +87,10 @@ Session::Session(const std::filesystem::path& folder, Board& board, bool forked)
   environment_.show_delays_in(slot_.delaying);
   pipeline_.watch(this);
   arm(folder);
+  if (verbstorm_sim_entry == nullptr) return;
+  environment_.outside_scheduler = verbstorm_sim_entry;
+  debugged_ = slot_.name() == board_.debugged.data();
+  if (debugged_) verbstorm_sim_debug();
 }
 
 void Session::arm(const std::filesystem::path& folder) {
@@ -123,6 +128,8 @@ void Session::add(const TraceLine& line) {
 void Session::add(const Finding& finding) {
   const Uncancellable uncancellable;
   file_.add(finding);
+  // Not raise(), whose system calls the recorded run did not make.
+  if (finding.time >= board_.debugged_until && std::exchange(debugged_, false)) asm volatile("int3");
 }
 
 void Session::fault_fired(std::size_t fault) {
@@ -209,6 +216,7 @@ void Session::returned(Op op, Label /*label*/, int error) {
       if (call.task == environment_.task()) call.task = 0;
     }
   }
+  if (op == Op::rdma_listen && error == 0) note_listening();
   if (!only_looks(op) && error != EAGAIN && error != EINTR) note_progress();
   // The ledger of a forked child starts empty, so the checker cannot tell.
   if (forked_ && error == EACCES && is_cm(op) && op != Op::rdma_bind_addr) {
@@ -237,7 +245,7 @@ void Session::uses_device(const ibv_device& device) {
 
 void Session::fired(const faults::Fault& fault, Label /*label*/) {
   note_progress();
-  if (!faults::only_delays(fault.action)) slot_.harmed = true;
+  (faults::only_delays(fault.action) ? slot_.delayed : slot_.harmed) = true;
 }
 
 }  // namespace verbstorm::exec

@@ -58,6 +58,7 @@ class Session final : private Journal, private interpose::Watcher {
   Recorder recorder_{environment_, *this, true};
   interpose::Pipeline pipeline_;
   bool forked_;
+  bool debugged_ = false;
   std::vector<std::size_t> fault_numbers_;  // Where each armed fault stands among those of all processes.
   std::set<std::string> devices_;
   std::vector<bool> introduced_;  // By task.
@@ -72,5 +73,7 @@ class Session final : private Journal, private interpose::Watcher {
 Session* current_session();
 // Null outside `verbstorm exec`.
 const char* run_folder();
+// Tells the launcher, which may be waiting to start a client.
+void note_listening();
 
 }  // namespace verbstorm::exec

@@ -1,5 +1,6 @@
 // The preload library's life in a process. Most processes of a script never call rdma-core, and for those
 // it does next to nothing.
+#include <dlfcn.h>
 #include <pthread.h>
 
 #include <cstdio>
@@ -8,6 +9,7 @@
 
 #include "sim/core/invariant.hpp"
 #include "sim/interpose/invocation.hpp"
+#include "sim/process/bench_hooks.hpp"
 #include "sim/targets/program/preload/signals.hpp"
 
 namespace verbstorm::exec {
@@ -61,6 +63,8 @@ void at_exit(int status, void* /*unused*/) {
   const char* given = folder == nullptr ? std::getenv(folder_variable) : nullptr;
   if (given == nullptr) return;
   folder = ::strdup(given);
+  if (dl_find_object own{}; verbstorm_sim_exempt != nullptr && ::_dl_find_object(&starting, &own) == 0)
+    verbstorm_sim_exempt(own.dlfo_map_start, own.dlfo_map_end);
   ::pthread_atfork(nullptr, nullptr, after_fork_in_child);
   ::on_exit(at_exit, nullptr);
 }

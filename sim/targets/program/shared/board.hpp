@@ -36,6 +36,7 @@ struct ProcessRecord {
   std::uint32_t number;  // Among the processes of that program, from 1.
   std::atomic<std::uint64_t> progress;
   std::atomic<bool> delaying;       // A fault is holding something back.
+  std::atomic<bool> delayed;        // One has.
   std::atomic<bool> harmed;         // A fault did more to it than delay it.
   std::atomic<bool> stalled;        // Its last `stalls_fact` is not empty.
   std::atomic<bool> disconnecting;  // It has sent a disconnect that the kernel has yet to end.
@@ -75,6 +76,10 @@ struct Board {
   std::atomic<bool> bench_failed;  // In some process the bench could not be set up, or broke an invariant.
   std::atomic<bool> program_ended;
   std::atomic<int> wait_status;
+  std::atomic<bool> server_ended;
+  std::atomic<int> server_status;
+  std::array<char, 80> debugged;  // The name of the process that asks for gdb.
+  Time debugged_until;            // When it has the finding at which gdb is to stop.
   std::atomic<int> exec_error;
   std::atomic<std::uint32_t> count;
   std::array<ProcessRecord, capacity> slots;
@@ -88,6 +93,8 @@ std::filesystem::path faults_file(const std::filesystem::path& folder);  // One 
 std::filesystem::path journal_file(const std::filesystem::path& folder, std::size_t slot);
 std::filesystem::path maps_file(const std::filesystem::path& folder, std::size_t slot);
 inline constexpr const char* signals_name = "signals";  // Holds SignalRecords.
+
+inline constexpr const char* listening_name = "listening";  // Is there once a process has listened.
 
 // Appends to the signals file, and is safe in a signal handler.
 void record_signal(const char* folder, SignalRecord record);

@@ -12,5 +12,8 @@ foreach(backend rxe siw)
   foreach(program IN LISTS programs_on_${backend})
     verbstorm_guest_test(NAME stock.${program}.${backend} LABELS exec ${backend}
         COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/stock_test.sh $<TARGET_FILE:verbstorm> ${program} ${backend})
+    add_test(NAME stock.sim.${program}.${backend}
+             COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/simulated_test.sh $<TARGET_FILE:verbstorm> ${program} ${backend})
+    set_tests_properties(stock.sim.${program}.${backend} PROPERTIES LABELS "exec;sim" TIMEOUT 900)
   endforeach()
 endforeach()
