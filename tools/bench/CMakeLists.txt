@@ -8,9 +8,14 @@ add_executable(bench-micro micro.cpp)
 target_link_libraries(bench-micro PRIVATE verbstorm_rtrs_run benchmark::benchmark)
 verbstorm_link_pipeline(bench-micro)
 
+add_executable(bench-connection ${PROJECT_SOURCE_DIR}/docs/example/connection.cpp)
+target_compile_definitions(bench-connection PRIVATE MENDED)
+target_link_libraries(bench-connection PRIVATE PkgConfig::rdma Threads::Threads)
+set_target_properties(bench-connection PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/libexec)
+
 add_executable(bench main.cpp device_rows.cpp rows.cpp simulator_rows.cpp table.cpp json.cpp)
 target_link_libraries(bench PRIVATE blk_rig verbstorm_cli nlohmann_json::nlohmann_json)
-add_dependencies(bench bench-micro rtrs-blk verbstorm)
+add_dependencies(bench bench-connection bench-micro rtrs-blk verbstorm)
 
 foreach(program bench bench-micro)
   verbstorm_defaults(${program})

@@ -10,6 +10,9 @@ std::vector<Row> all_rows() {
       {"sim/per-core", "runs/s", "the same scenario on rxe", Target{figure, at_least, 3000}},
       {"fuzz/one-job", "runs/s", "itself", Target{figure, at_least, 1000}},
       {"fuzz/two-jobs", "runs/s", "one job", Target{ratio, at_least, 1.8}},
+      {"program/one-job", "runs/s", "the same fuzz on rxe", Target{ratio, at_least, 100}},
+      {"program/per-core", "runs/s", "the same fuzz on rxe", Target{figure, at_least, 70}},
+      {"program/two-jobs", "runs/s", "one job", Target{ratio, at_least, 1.8}},
       {"switch/point", "ns", "a bare Boost.Context switch", Target{ratio, at_most, 8}},
   };
   for (const auto& [group, share] : {std::pair<std::string, double>{"serve-off", 1}, {"serve-on", 0.7}}) {
@@ -33,6 +36,7 @@ std::vector<Row> all_rows() {
           {"scale/requests-memory", "KiB", "500 requests against 5,000", Target{ratio, at_most, 12}},
           {"scale/time-time", "ms", "300 virtual seconds against 3,000", Target{ratio, at_most, 12}},
           {"scale/time-memory", "KiB", "300 virtual seconds against 3,000", Target{ratio, at_most, 12}},
+          {"program-memory/peak", "MiB", "a tenth of the runs", Target{ratio, at_most, 1.1}},
           {"memory/worker", "MiB", "a tenth of the runs", Target{figure, at_most, 200}},
       });
   return rows;
@@ -42,6 +46,7 @@ const std::vector<Group>& all_groups() {
   static const std::vector<Group> groups{
       {"sim", false, measure_simulation},
       {"fuzz", false, measure_fuzzing},
+      {"program", false, measure_program_fuzzing},
       {"switch", false, measure_switch},
       {"serve-off", true, [](const Plan& plan) { measure_serving(plan, false); }},
       {"serve-on", true, [](const Plan& plan) { measure_serving(plan, true); }},
@@ -49,6 +54,7 @@ const std::vector<Group>& all_groups() {
       {"exec", true, measure_exec},
       {"boot", false, measure_boot},
       {"scale", false, measure_scaling},
+      {"program-memory", false, measure_program_memory},
       {"memory", false, measure_worker_memory},
   };
   return groups;

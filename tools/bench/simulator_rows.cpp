@@ -34,6 +34,17 @@ double campaign_rate(const std::string& arguments) {
   return numbers.at("/runs") / numbers.at("/seconds");
 }
 
+// The manual's example, mended, so that any finding fails the measurement.
+double program_rate(const std::string& arguments) {
+  const blk::TemporaryFolder folder;
+  const std::string program = own_program().parent_path() / "bench-connection";
+  blk::must_run(fmt::format(
+      "verbstorm exec --fuzz {0} --out {1} --server \"'{2}' server {{addr}}\" -- '{2}' client {{addr}}",
+      arguments, folder / "out", program));
+  const auto numbers = numbers_in(folder / "out/campaign.json");
+  return numbers.at("/runs") / numbers.at("/seconds");
+}
+
 // Of any process that this one has started, however indirectly.
 double peak_mebibytes() {
   rusage usage{};
@@ -75,6 +86,23 @@ void measure_fuzzing(const Plan& plan) {
     plan.record("one-job", one, one);
     plan.record("two-jobs", campaign_rate("--time 3s --jobs 2"), one);
   }
+}
+
+void measure_program_fuzzing(const Plan& plan) {
+  for (int repeat = 0; repeat < plan.repeats; ++repeat) {
+    const double one = program_rate("--backend sim --time 5s");
+    const double real = program_rate("--time 20s");
+    plan.record("one-job", one, real);
+    plan.record("per-core", one, real);
+    plan.record("two-jobs", program_rate("--backend sim --time 5s --jobs 2"), one);
+  }
+}
+
+void measure_program_memory(const Plan& plan) {
+  program_rate(fmt::format("--backend sim --jobs 2 --runs {}", plan.fuzz_runs / 10));
+  const double after_a_tenth = peak_mebibytes();
+  program_rate(fmt::format("--backend sim --jobs 2 --runs {}", plan.fuzz_runs));
+  plan.record("peak", peak_mebibytes(), after_a_tenth);
 }
 
 // A peak only rises, so the short campaign comes first and there is no repeat.
