@@ -1,5 +1,6 @@
 #!/bin/bash
 # exec_test.sh BUILD_FOLDER CASE...: tests `verbstorm exec` from inside the guest, or with BACKEND=sim anywhere.
+# A --timeout also runs while a process starts, which takes seconds in a loaded guest.
 set -euo pipefail
 
 source "$(dirname "$0")/test_helpers.sh"
@@ -169,7 +170,7 @@ test_as_alone() {
   diff alone watched || fail "the process is not as it is alone"
   exits 0 -- ending pthread-exit
   exits 0 --fault at=ibv_alloc_pd,delay=1ms -- ending pthread-exit
-  exits 1 --timeout 2s -- ending hang
+  exits 1 --timeout 10s -- ending hang
   json '.results[0].findings[0].stacks[0] | .title == "\"helper\" stands at" and any(.frames[]; .function == "work")'
 }
 
@@ -204,12 +205,12 @@ test_lost_journal() {
 
 test_endless_retries() {
   exits 0 -- keep-alive "$rxe" 6
-  exits 1 --timeout 3s -- keep-alive "$rxe" 7
+  exits 1 --timeout 10s -- keep-alive "$rxe" 7
   says 'retry_count = 7, with which rxe retries for ever'
 }
 
 test_slow_disconnect() {
-  exits 0 --timeout 4s --fault 'at=ibv_reg_mr,process=slow-goodbye client,fail=ENOMEM' -- sh -c "
+  exits 0 --timeout 20s --fault 'at=ibv_reg_mr,process=slow-goodbye client,fail=ENOMEM' -- sh -c "
     (until rdma resource show cm_id | grep -q LISTEN; do sleep 0.1; done; slow-goodbye client $rxe) &
     exec slow-goodbye server $rxe"
   says disconnected
