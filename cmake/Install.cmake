@@ -57,7 +57,8 @@ install(FILES ${pages} DESTINATION share/man/man1)
 install(EXPORT verbstorm NAMESPACE verbstorm:: FILE targets.cmake DESTINATION ${cmake_folder})
 write_basic_package_version_file(verbstorm-config-version.cmake COMPATIBILITY SameMajorVersion)
 install(FILES ${package}/verbstorm-config.cmake ${PROJECT_BINARY_DIR}/verbstorm-config-version.cmake
-              cmake/GuestTests.cmake cmake/ScenarioTests.cmake DESTINATION ${cmake_folder})
+              cmake/GuestTests.cmake cmake/ScenarioTests.cmake cmake/UnitTests.cmake cmake/ListUnitTests.cmake
+        DESTINATION ${cmake_folder})
 
 set(CPACK_GENERATOR DEB)
 set(CPACK_PACKAGE_CONTACT "The verbstorm authors")

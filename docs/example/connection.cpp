@@ -29,7 +29,7 @@ constexpr std::chrono::seconds timeout{30};
 
 class Connection {
  public:
-  Connection() : events_([this] { take_events(); }) {}
+  explicit Connection(rdma_event_channel* channel) : channel_(channel), events_([this] { take_events(); }) {}
 
   ~Connection() {
     eventfd_write(stop_, 1);
@@ -70,7 +70,7 @@ class Connection {
     while (poll(sources.data(), sources.size(), -1) > 0 && sources[1].revents == 0) {
       std::unique_lock lock(mutex_);  // rdma_get_cm_event may use the QP too.
       rdma_cm_event* event = nullptr;
-      if (rdma_get_cm_event(channel_, &event) != 0) return;
+      if (rdma_get_cm_event(channel_, &event) != 0) continue;
       if (event->event == RDMA_CM_EVENT_CONNECT_REQUEST) id_ = event->id;
       if (state_ != State::closed && !handle(event->event, lock)) state_ = State::closed;
       changed_.notify_all();
@@ -117,7 +117,7 @@ class Connection {
     pd_ = nullptr;
   }
 
-  rdma_event_channel* channel_ = rdma_create_event_channel();
+  rdma_event_channel* channel_;
   int stop_ = eventfd(0, EFD_CLOEXEC);
   std::mutex mutex_;
   std::condition_variable changed_;
@@ -139,7 +139,9 @@ int main(int count, char** arguments) {
     std::fputs("usage: connection server|client ADDRESS\n", stderr);
     return 2;
   }
-  Connection connection;
+  rdma_event_channel* channel = rdma_create_event_channel();
+  if (channel == nullptr) return 1;
+  Connection connection(channel);
   auto* place = reinterpret_cast<sockaddr*>(&address);
   const bool serves = std::string_view(arguments[1]) == "server";
   return (serves ? connection.serve(place) : connection.connect(place)) ? 0 : 1;

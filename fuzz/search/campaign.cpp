@@ -51,10 +51,10 @@ class Campaign {
     if (verdict == Verdict::pass) target_.learn(*outcome);
     if (results_.target.backend.empty()) results_.target.backend = outcome->result.backend;
     results_.kernel = outcome->result.kernel;
-    outcome->result.rerun = input->rerun_command({});
+    outcome->result.rerun = input->rerun_command({}, {});
     listener_.take(std::move(outcome->result), false);
     if (verdict == Verdict::pass) return true;
-    listener_.say("it has to pass as it is before more faults can be tried");
+    if (verdict != Verdict::skip) listener_.say("it has to pass as it is before more faults can be tried");
     stop_ = Stop::baseline;
     return false;
   }
@@ -68,8 +68,9 @@ class Campaign {
     }
     const auto make = [this](std::uint64_t index) {
       const std::uint64_t bits = mix(mix(plan_.seed, 'c'), plan_.shard.run(index));
-      return run::Case{
-          target_.generate(bits), bits >> 32, {.strategy = plan_.strategy, .pauses = bits % 4 != 0}};
+      return run::Case{target_.generate(plan_.shard.run(index), bits),
+                       bits >> 32,
+                       {.strategy = plan_.strategy, .pauses = bits % 4 != 0}};
     };
     drive(*pool_.search({plan_.shard.share_of(plan_.runs), make}, plan_.pool.jobs), [&](Ended ended) {
       RunResult& result = ended.outcome.result;

@@ -94,7 +94,7 @@ void Discoveries::save(Evidence& evidence, std::uint64_t number) {
   const std::filesystem::path file = listener_.folder_for(result.scenario) / "replay.yaml";
   write_file(file, evidence.what.input->save(heading));
   result.replay = file;
-  result.rerun = evidence.what.input->rerun_command(file);
+  result.rerun = evidence.what.input->rerun_command(file, evidence.recording.kind);
 }
 
 }  // namespace verbstorm::fuzz

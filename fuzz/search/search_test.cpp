@@ -52,7 +52,10 @@ class Letters final : public run::Input {
   [[nodiscard]] std::string save(const run::Heading& heading) const override {
     return text_ + "#" + heading.description;
   }
-  [[nodiscard]] std::string rerun_command(const fs::path& /*file*/) const override { return "toy " + text_; }
+  [[nodiscard]] std::string rerun_command(const fs::path& /*file*/,
+                                          std::string_view /*kind*/) const override {
+    return "toy " + text_;
+  }
 
  private:
   const Bug& bug_;
@@ -81,7 +84,7 @@ class Engine : public testing::Test, public run::Target, public Listener {
   [[nodiscard]] bool repeats_exactly() const override { return false; }
   [[nodiscard]] run::InputPtr baseline() const override { return load(""); }
   void learn(const run::Outcome& /*baseline*/) override {}
-  [[nodiscard]] run::InputPtr generate(std::uint64_t bits) const override {
+  [[nodiscard]] run::InputPtr generate(std::uint64_t /*number*/, std::uint64_t bits) const override {
     return load("abcdefgh" + std::to_string(bits % 10));
   }
   [[nodiscard]] run::Sweep sweep() const override {

@@ -25,6 +25,13 @@ ObjectRef public_name(const Object& object) {
   return object.ref.kind == ObjectKind::event ? object.about : object.ref;
 }
 
+int descriptor_of(const Object& object) {
+  if (object.life != Life::alive) return -1;
+  if (object.ref.kind == ObjectKind::context) return object.readable<ibv_context>()->async_fd;
+  if (object.ref.kind == ObjectKind::comp_channel) return object.readable<ibv_comp_channel>()->fd;
+  return object.ref.kind == ObjectKind::event_channel ? object.readable<rdma_event_channel>()->fd : -1;
+}
+
 }  // namespace
 
 struct Checker::State : Records {
@@ -59,7 +66,9 @@ struct Checker::State : Records {
 };
 
 Checker::Checker(Environment& environment, Recorder& recorder, Options options)
-    : state_(new State{{environment, recorder, options}}) {}
+    : state_(new State{{environment, recorder, options}}) {
+  if (options.keeps_changes) state_->ledger.changes.emplace();
+}
 
 Checker::~Checker() = default;
 
@@ -146,6 +155,26 @@ std::vector<std::string> Checker::explain_hang() {
   std::vector<std::string> lines;
   for (const auto rule : state_->hooks.on_hang) rule(*state_, lines);
   return lines;
+}
+
+std::vector<Change> Checker::take_changes() {
+  std::vector<Change> changes;
+  if (!state_->ledger.changes) return changes;
+  for (const auto& [object, made] : std::exchange(*state_->ledger.changes, {})) {
+    Change& change = changes.emplace_back(Change{object->ref, made});
+    if (!made) continue;
+    const Object* channel = object->parent(Parent::channel);
+    change = {object->ref,
+              true,
+              object->owner == Owner::program,
+              object->handle,
+              descriptor_of(*object),
+              channel != nullptr ? channel->ref : ObjectRef{},
+              object->made.op,
+              object->made.task,
+              object->made.stack ? *object->made.stack : RawStack{}};
+  }
+  return changes;
 }
 
 std::size_t Checker::live_objects() const {

@@ -16,6 +16,20 @@ struct Options {
   // A call that the provider refuses. Our own stack should make none, but other code may count on the
   // refusal.
   Severity refusals = Severity::error;
+  bool keeps_changes = false;  // For Checker::take_changes().
+};
+
+// An object has been made or destroyed. Events and lists of devices are left out.
+struct Change {
+  ObjectRef object;
+  bool made = false;  // Only then is there more to it.
+  bool programs_own = false;
+  const void* handle = nullptr;
+  int descriptor = -1;  // Of a channel, or of a context's asynchronous events.
+  ObjectRef channel;    // Of a CQ.
+  Op op{};
+  TaskId task = 0;
+  RawStack stack;
 };
 
 // What a call is about, as the ledger knows it.
@@ -54,6 +68,8 @@ class Checker {
   // For the report of a hang: which call waits on which unacknowledged event, and who fetched it.
   std::vector<std::string> explain_hang();
   [[nodiscard]] std::size_t live_objects() const;
+  // Those since the last time, in order.
+  std::vector<Change> take_changes();
 
  private:
   struct State;

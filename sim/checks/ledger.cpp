@@ -56,6 +56,7 @@ Object& Ledger::add(ObjectKind kind, const void* handle, CallRecord made) {
   object->older = std::exchange(newest_, object.get());
   if (object->older != nullptr) object->older->newer = object.get();
   by_address_.set(key(kind, handle), object);
+  note_change(*object, true);
   return *object;
 }
 
@@ -63,6 +64,7 @@ void Ledger::retire(Object& object, CallRecord destroyed) {
   if (object.dead()) return;
   invariant((object.newer != nullptr ? object.newer->older : newest_) == &object,
             "each live object is in the list, once");
+  note_change(object, false);
   object.life = Life::destroyed;
   object.destroyed = std::move(destroyed);
   if (object.older != nullptr) object.older->newer = object.newer;
@@ -76,6 +78,10 @@ void Ledger::retire(Object& object, CallRecord destroyed) {
     parent.reset();
   }
   reset_details(object);
+}
+
+void Ledger::note_change(Object& object, bool made) {
+  if (changes && object.ref.kind <= ObjectKind::id) changes->emplace_back(Link(&object), made);
 }
 
 void Ledger::forget(ObjectKind kind, const void* handle) {

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "sim/checks/object.hpp"
 #include "sim/core/flat_map.hpp"
 
@@ -47,6 +49,9 @@ class Ledger {
   // Objects added from now on have a higher serial number.
   [[nodiscard]] std::uint64_t serial() const { return serial_; }
 
+  // If it is there, each object is added when it is made, with true, and when it is destroyed.
+  std::optional<std::vector<std::pair<Link, bool>>> changes;
+
  private:
   static std::uint64_t key(ObjectKind kind, const void* handle) {
     return reinterpret_cast<std::uintptr_t>(handle) << 5 | static_cast<std::uint8_t>(kind);
@@ -55,6 +60,7 @@ class Ledger {
     return std::uint64_t{scope.ref.number} << 32 | number;
   }
   void unindex_queue_pair(Object& qp);
+  void note_change(Object& object, bool made);
 
   FlatMap<Link> by_address_;
   FlatMap<Object*> queue_pairs_;

@@ -7,6 +7,7 @@
 #include <cerrno>
 
 #include "sim/core/archive.hpp"
+#include "sim/core/own_call.hpp"
 
 namespace verbstorm {
 
@@ -53,13 +54,14 @@ void FileJournal::write(std::string_view record) {
 
 int FileJournal::append(std::string_view record) const {
   struct stat status{};
-  if (::fstat(descriptor_, &status) != 0 || file_ != std::pair(status.st_dev, status.st_ino)) return EBADF;
+  if (own_call(SYS_fstat, descriptor_, &status) != 0 || file_ != std::pair(status.st_dev, status.st_ino))
+    return EBADF;
   rlimit limit{};  // To pass it would kill the process with SIGXFSZ.
-  if (::getrlimit(RLIMIT_FSIZE, &limit) == 0 &&
+  if (own_call(SYS_prlimit64, 0, RLIMIT_FSIZE, 0, &limit) == 0 &&
       static_cast<rlim_t>(status.st_size) + record.size() > limit.rlim_cur)
     return EFBIG;
   while (!record.empty()) {
-    const ssize_t written = ::write(descriptor_, record.data(), record.size());
+    const ssize_t written = own_call(SYS_write, descriptor_, record.data(), record.size());
     if (written < 0 && errno != EINTR) return errno;
     if (written > 0) record.remove_prefix(static_cast<std::size_t>(written));
   }

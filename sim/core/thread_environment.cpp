@@ -13,6 +13,8 @@
 
 #include "sim/core/fatal_signal.hpp"
 
+#include "sim/core/own_call.hpp"
+
 namespace verbstorm {
 namespace {
 
@@ -78,7 +80,7 @@ std::string ThreadEnvironment::task_name(TaskId task) {
 
 void ThreadEnvironment::learn_own_name() {
   std::array<char, 16> name{};
-  if (::prctl(PR_GET_NAME, name.data()) == 0 && name[0] != 0 && name.data() != inherited_name_)
+  if (own_call(SYS_prctl, PR_GET_NAME, name.data()) == 0 && name[0] != 0 && name.data() != inherited_name_)
     own_names_[identity.task] = name.data();
 }
 
@@ -138,6 +140,7 @@ void ThreadEnvironment::start_timer_thread() {
 // Ends with the last timer, so that it never keeps alive a process whose own threads have gone.
 void ThreadEnvironment::run_timers() {
   identity = {generation_, 0, {}};
+  pthread_setname_np(pthread_self(), timer_thread_name);
   const std::lock_guard guard(mutex_);
   while (!stopping_ && !timers_.empty()) {
     if (const Time due = timers_.begin()->first.first; due > now()) {

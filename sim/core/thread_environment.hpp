@@ -14,6 +14,8 @@ namespace verbstorm {
 // Real threads, real time and real descriptors. A thread becomes a task when it first asks who it is.
 class ThreadEnvironment final : public Environment {
  public:
+  static constexpr const char* timer_thread_name = "verbstorm-timer";
+
   // Processes that are given the same `start` share a clock.
   explicit ThreadEnvironment(std::uint64_t seed = 1,
                              std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now());
@@ -26,7 +28,9 @@ class ThreadEnvironment final : public Environment {
   Time now() override;
   TaskId task() override;
   Label label() override;
-  void scheduling_point(ObjectRef /*object*/) override {}
+  void scheduling_point(ObjectRef object) override {
+    if (outside_scheduler != nullptr) outside_scheduler(static_cast<unsigned>(object.kind));
+  }
   std::string task_name(TaskId task) override;
   std::uint64_t random() override { return random_.next(); }
   bool wait(WaitQueue& queue, Time deadline, WaitReason reason) override;

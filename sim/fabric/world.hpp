@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cerrno>
+#include <map>
 #include <utility>
 
 #include "sim/core/invariant.hpp"
@@ -38,6 +39,8 @@ struct World {
   // Device lists that the program holds. Braces would make the resource the first element.
   std::pmr::vector<void*> lists = std::pmr::vector<void*>(&arena.blocks());
   std::pmr::vector<Signal*> signals{&arena.blocks()};
+  // Of whoever listened there last. A machine that has died in silence does not even refuse.
+  std::map<std::uint16_t, const Cable*> cable_by_port;
   std::uint16_t ephemeral_ports = 0;
   WaitQueue sleepers;  // For the rare waits: acks, a TCP handshake, a device's deletion.
 

@@ -241,6 +241,34 @@ std::span<const ibv_event_type> raisable_async_events() {
               IBV_EVENT_SRQ_ERR, IBV_EVENT_SRQ_LIMIT_REACHED, IBV_EVENT_QP_LAST_WQE_REACHED>;
 }
 
+std::span<const Action> usual_raises() {
+  static constexpr std::array<Action, 12> raises{RaiseEvent{RDMA_CM_EVENT_DEVICE_REMOVAL},
+                                                 RaiseEvent{RDMA_CM_EVENT_DISCONNECTED},
+                                                 RaiseAsync{IBV_EVENT_QP_FATAL},
+                                                 RaiseEvent{RDMA_CM_EVENT_ADDR_CHANGE},
+                                                 RaiseEvent{RDMA_CM_EVENT_TIMEWAIT_EXIT},
+                                                 RaiseAsync{IBV_EVENT_DEVICE_FATAL},
+                                                 RaiseAsync{IBV_EVENT_PORT_ERR},
+                                                 RaiseAsync{IBV_EVENT_QP_LAST_WQE_REACHED},
+                                                 RaiseAsync{IBV_EVENT_CQ_ERR},
+                                                 RaiseAsync{IBV_EVENT_SRQ_ERR},
+                                                 RaiseAsync{IBV_EVENT_GID_CHANGE},
+                                                 RaiseQpError{}};
+  return raises;
+}
+
+// Many programs never read asynchronous events, and a QP with nothing posted has nothing to flush.
+bool is_silent(const Action& action) {
+  return comes_from_outside(action) || std::holds_alternative<Drop>(action) ||
+         std::holds_alternative<RaiseQpError>(action) || std::holds_alternative<RaiseAsync>(action);
+}
+
+bool is_final(const Action& action) {
+  const auto* outage = std::get_if<Outage>(&action);
+  return outage != nullptr ? outage->length == never
+                           : std::holds_alternative<Crash>(action) || std::holds_alternative<Drop>(action);
+}
+
 std::vector<Action> plausible_actions(Point point) {
   std::vector<Action> actions;
   if (releases(point)) return actions;

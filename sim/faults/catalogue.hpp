@@ -27,6 +27,13 @@ std::span<const rdma_cm_event_type> own_errors(Point point);
 bool can_raise(Point point);
 std::span<const rdma_cm_event_type> raisable_cm_events();
 std::span<const ibv_event_type> raisable_async_events();
+// Those of them that a search of a program tries, the ones that matter most first.
+std::span<const Action> usual_raises();
+
+// A correct program may learn nothing of such a fault, and wait for ever.
+bool is_silent(const Action& action);
+// Nor could any program be expected to finish its work after one of these.
+bool is_final(const Action& action);
 
 // Every failure, replacement and raise above, and the loss of an event, as actions for a generator. It
 // leaves out failing a destroy or an ack, which no program can recover from.
@@ -73,10 +80,16 @@ struct Visit {
   std::uint32_t nth = 1;
   TaskId task = 0;
   Traits traits;
+  // If not 0, this counts only the passages after which usual_raises()[raise - 1] could have struck.
+  std::uint8_t raise = 0;
   bool operator==(const Visit&) const = default;
 };
 
-// For each visit: the call failing, or the event or completion becoming each of its own errors.
+// The fault that does this at `visits[index]`, and at no other visit.
+Fault fault_at(std::span<const Visit> visits, std::size_t index, const Action& action);
+// The call failing, or the event or completion becoming each of its own errors.
+std::vector<Action> usual_errors(const Visit& visit);
+// Those of each visit.
 std::vector<Fault> sweep_faults(std::span<const Visit> visits);
 
 }  // namespace verbstorm::faults

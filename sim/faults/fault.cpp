@@ -35,6 +35,9 @@ struct Validator {
     if (is_delivery(at)) {
       throw BadFault("fail", fmt::format("{} is not a call, so it cannot fail; use become", name(at)));
     }
+    if (at.kind == Point::Kind::start || at.kind == Point::Kind::any_call)
+      throw BadFault("fail",
+                     fmt::format("calls fail in different ways, so name one instead of {}", name(at)));
     if (!can_fail(at)) {
       throw BadFault("fail", fmt::format("{} has no way to report a failure; use delay or hold", name(at)));
     }
@@ -70,6 +73,18 @@ struct Validator {
     throw BadFault("raise", fmt::format("{} never comes unprompted, so use become; these CM events do: {}",
                                         name(raise.event), names_of(raisable_cm_events())));
   }
+  void operator()(const Outage& outage) const {
+    require_time("after", outage.after);
+    if (outage.length != never) require_time("for", outage.length);
+    if (outage.length == Duration::zero()) throw BadFault("for", "an outage of no length changes nothing");
+    if (outage.percent < 1 || outage.percent > 100) throw BadFault("percent", "percent is from 1 to 100");
+    if (outage.percent != 100 && outage.kind != Outage::Kind::loss)
+      throw BadFault("percent", "percent goes with network=loss");
+    if (outage.times < 1 || outage.times > 100) throw BadFault("times", "times is from 1 to 100");
+    if (outage.times > 1 && outage.length == never)
+      throw BadFault("times", "an outage can only come again if it ends; add for, as in for=100ms");
+  }
+  void operator()(const Crash& crash) const { require_time("after", crash.after); }
 
   [[noreturn]] void refuse_become(std::string_view wanted) const {
     if (!is_delivery(at)) {
@@ -127,6 +142,17 @@ struct Printer {
     add("raise", name(raise.event));
     add_status(raise.status);
   }
+  void operator()(const Outage& outage) const {
+    add("network", name(outage.kind));
+    if (outage.percent != 100) add("percent", std::to_string(outage.percent));
+    if (outage.length != never) add("for", format_duration(outage.length));
+    if (outage.times != 1) add("times", std::to_string(outage.times));
+    if (outage.after != Duration::zero()) add("after", format_duration(outage.after));
+  }
+  void operator()(const Crash& crash) const {
+    add("crash", crash.silent ? "silent" : "true");
+    if (crash.after != Duration::zero()) add("after", format_duration(crash.after));
+  }
 };
 
 std::string range_text(Range range) {
@@ -148,7 +174,38 @@ bool only_delays(const Action& action) {
          std::holds_alternative<Hold>(action);
 }
 
+Duration longest_wait(const Action& action) {
+  if (const auto* delay = std::get_if<Delay>(&action)) return delay->time;
+  if (const auto* delay = std::get_if<DelayAfter>(&action)) return delay->time;
+  return std::get<Hold>(action).limit;
+}
+
+bool comes_from_outside(const Action& action) {
+  return std::holds_alternative<Outage>(action) || std::holds_alternative<Crash>(action);
+}
+
+std::vector<Duration> changes_of(const Outage& outage) {
+  std::vector<Duration> changes{Duration::zero()};
+  while (outage.length != never && changes.size() < 2 * std::size_t{outage.times})
+    changes.push_back(changes.back() + outage.length);
+  return changes;
+}
+
+void require_no_program(const Fault& fault) {
+  if (!fault.process.empty()) throw BadFault("process", "'process' is for verbstorm exec; use 'side'");
+  if (comes_from_outside(fault.action)) {
+    const char* key = std::holds_alternative<Crash>(fault.action) ? "crash" : "network";
+    throw BadFault(key, fmt::format("'{}' is for verbstorm exec; a scenario has steps for that", key));
+  }
+  if (fault.at == Point::any_call()) throw BadFault("at", "'any' is for verbstorm exec; name a call");
+  if (fault.since_fault) throw BadFault("since", "'since' is for verbstorm exec; use the step 'inject'");
+}
+
 void validate(const Fault& fault) {
+  if (fault.at == Point::start() && !comes_from_outside(fault.action))
+    throw BadFault("at", "only network and crash go with start; for the first call, use at=any");
+  if (fault.at == Point::start() && (fault.nth != Range{} || fault.since_fault))
+    throw BadFault(fault.since_fault ? "since" : "nth", "a process starts only once");
   if (fault.nth.first == 0) throw BadFault("nth", "nth counts from 1");
   if (fault.nth.last < fault.nth.first) {
     throw BadFault("nth", fmt::format("the range runs backwards; did you mean {}..{}?", fault.nth.last,
@@ -167,6 +224,7 @@ Fields to_fields(const Fault& fault) {
   if (fault.side != Side::none) printer.add("side", verbstorm::name(fault.side));
   if (fault.path >= 0) printer.add("path", std::to_string(fault.path));
   if (!fault.process.empty()) printer.add("process", fault.process);
+  if (fault.since_fault) printer.add("since", "fault");
   if (fault.nth != Range{}) printer.add("nth", range_text(fault.nth));
   std::visit(printer, fault.action);
   return fields;

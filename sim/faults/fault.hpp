@@ -20,7 +20,7 @@ namespace verbstorm::faults {
 
 // A place where a fault can strike.
 struct Point {
-  enum class Kind : std::uint8_t { call, event, completion, alloc };
+  enum class Kind : std::uint8_t { call, event, completion, alloc, start, any_call };
   enum class Queue : std::uint8_t { any, send, receive };
 
   Kind kind = Kind::alloc;
@@ -39,6 +39,10 @@ struct Point {
     return {Kind::completion, static_cast<std::uint8_t>(queue)};
   }
   static constexpr Point alloc() { return {}; }
+  // A program's first call into rdma-core.
+  static constexpr Point start() { return {Kind::start}; }
+  // Every call but those that a thread may spin on.
+  static constexpr Point any_call() { return {Kind::any_call}; }
 
   [[nodiscard]] constexpr Op op() const { return static_cast<Op>(code); }
   [[nodiscard]] constexpr rdma_cm_event_type event_type() const {
@@ -47,6 +51,11 @@ struct Point {
   [[nodiscard]] constexpr Queue queue() const { return static_cast<Queue>(code); }
   // Whether reaching `reached` counts as reaching this point.
   [[nodiscard]] constexpr bool covers(Point reached) const {
+    if (kind == Kind::any_call) {
+      return reached.kind == Kind::call && reached.op() != Op::ibv_poll_cq &&
+             reached.op() != Op::ibv_start_poll && reached.op() != Op::ibv_next_poll &&
+             reached.op() != Op::ibv_end_poll;
+    }
     return *this == reached || (*this == completion() && reached.kind == Kind::completion);
   }
   bool operator==(const Point&) const = default;
@@ -108,8 +117,24 @@ struct RaiseEvent {
   bool operator==(const RaiseEvent&) const = default;
 };
 
+// These two strike from outside: just before the point, or `after` it has been reached.
+struct Outage {
+  enum class Kind : std::uint8_t { down, loss, no_route };
+  Kind kind = Kind::down;
+  int percent = 100;  // Of a loss.
+  Duration length = never;
+  std::uint32_t times = 1;  // With gaps of the same length.
+  Duration after{};
+  bool operator==(const Outage&) const = default;
+};
+struct Crash {
+  bool silent = false;  // Its machine goes too, so no kernel tells the peers.
+  Duration after{};
+  bool operator==(const Crash&) const = default;
+};
+
 using Action = std::variant<Fail, BecomeEvent, BecomeStatus, Delay, DelayAfter, Hold, Drop, RaiseQpError,
-                            RaiseAsync, RaiseEvent>;
+                            RaiseAsync, RaiseEvent, Outage, Crash>;
 
 struct Fault {
   Point at;
@@ -118,11 +143,16 @@ struct Fault {
   std::string process;     // and an empty name every process.
   Range nth;
   Action action;
+  bool since_fault = false;  // It matches nothing until another fault has done more than delay.
   bool operator==(const Fault&) const = default;
 };
 
 // Whether the action changes nothing but timing.
 bool only_delays(const Action& action);
+Duration longest_wait(const Action& action);    // Of one that does.
+bool comes_from_outside(const Action& action);  // An outage or a crash.
+// When an outage begins and ends, in turn, from its own start. One that lasts has no last end.
+std::vector<Duration> changes_of(const Outage& outage);
 
 class BadFault : public BadInput {
  public:
@@ -137,7 +167,8 @@ class BadFault : public BadInput {
 // A fault's keys and values in order. A nested key is joined to its parent by a dot: "hold.until".
 using Fields = std::vector<std::pair<std::string, std::string>>;
 
-// These three throw BadFault.
+// These four throw BadFault.
+void require_no_program(const Fault& fault);  // Refuses what only a program can have.
 Fault parse_fault(const Fields& fields);
 Fault parse_fault(std::string_view spec);  // "at=rdma_resolve_route,nth=2,fail=ENETUNREACH"
 void validate(const Fault& fault);

@@ -56,6 +56,24 @@ TEST(Fault, TheWholeCatalogueIsValidAndPrintsBack) {
   EXPECT_GT(count, 1000U);
 }
 
+TEST(Fault, FaultsFromOutsidePrintBack) {
+  using namespace std::chrono_literals;
+  const std::vector<std::pair<std::string, Action>> cases = {
+      {"network=down", Outage{}},
+      {"at=ESTABLISHED,Network=Down,for=100ms,times=5", Outage{.length = 100ms, .times = 5}},
+      {"at=any,nth=3,network=loss,percent=30%,after=2s",
+       Outage{.kind = Outage::Kind::loss, .percent = 30, .after = 2s}},
+      {"at=rdma_connect,since=fault,network=no_route", Outage{Outage::Kind::no_route}},
+      {"at=rdma_accept,crash", Crash{}},
+      {"crash=silent,after=1s", Crash{true, 1s}}};
+  for (const auto& [spec, action] : cases) {
+    const Fault fault = parse_fault(spec);
+    EXPECT_EQ(fault.action, action) << spec;
+    EXPECT_EQ(parse_fault(to_string(fault)), fault) << spec;
+    EXPECT_THROW(require_no_program(fault), BadFault) << spec;
+  }
+}
+
 TEST(Fault, AMistakeNamesItsKeyAndTheFix) {
   const std::tuple<const char*, const char*, const char*> mistakes[] = {
       {"at=ibv_create_cp,fail=ENOMEM", "at", "did you mean ibv_create_"},
@@ -67,6 +85,13 @@ TEST(Fault, AMistakeNamesItsKeyAndTheFix) {
       {"ibv_create_cq", "ibv_create_cq", "key=value"},
       {"at=alloc,at=alloc,fail=ENOMEM", "at", "twice"},
       {"at=alloc,fail=ENOMEM,delay=1s", "delay", "two faults"},
+      {"network=flap", "network", "times=5"},
+      {"network=down,times=3", "times", "add for"},
+      {"network=down,percent=30", "percent", "network=loss"},
+      {"at=alloc,fail=ENOMEM,for=1s", "for", "go with network"},
+      {"crash=maybe", "crash", "true or silent"},
+      {"at=start,delay=1s", "at", "at=any"},
+      {"at=any,fail=ENOMEM", "fail", "name one"},
       {"at=alloc,nth=0,fail=ENOMEM", "nth", "from 1"},
       {"at=alloc,nth=4..2,fail=ENOMEM", "nth", "2..4"},
       {"at=alloc,nth=two,fail=ENOMEM", "nth", "2..4"},
@@ -99,7 +124,10 @@ TEST(Triggers, EachSweepFaultFiresAtTheVisitThatItWasMadeFrom) {
   const std::vector<Label> labels = {{Side::server, 0}, {Side::server, -1}, {Side::client, 0}, {},
                                      {Side::server, 0}, {Side::server, -1}};
   Triggers clean(10);
-  for (const Label label : labels) clean.visit(point, label, 1);
+  for (const Label label : labels) {
+    Visit visit{.at = point, .label = label};
+    clean.visit(visit);
+  }
   const std::vector<Fault> faults = sweep_faults(clean.visits());
   ASSERT_EQ(faults.size(), labels.size());
   for (std::size_t chosen = 0; chosen < faults.size(); ++chosen) {

@@ -84,10 +84,18 @@ std::string_view name(Point point) {
       return name_in(cm_event_names, point.code);
     case Point::Kind::completion:
       return name_in(queues, point.code);
+    case Point::Kind::start:
+      return "start";
+    case Point::Kind::any_call:
+      return "any";
     case Point::Kind::alloc:
       break;
   }
   return "alloc";
+}
+
+std::string_view name(Outage::Kind kind) {
+  return name_in(std::array{"down"sv, "loss"sv, "no_route"sv}, static_cast<std::size_t>(kind));
 }
 
 std::string_view name(rdma_cm_event_type event) {
@@ -106,7 +114,9 @@ std::optional<Point> find_point(std::string_view word) {
   if (const auto op = find_in<Op>(op_names, "", word)) return Point::call(*op);
   if (const auto event = find_cm_event(word)) return Point::event(*event);
   if (const auto queue = find_in<Point::Queue>(queues, "", word)) return Point::completion(*queue);
-  if (equal_ignoring_case(word, "alloc")) return Point::alloc();
+  for (const Point point : {Point::alloc(), Point::start(), Point::any_call()}) {
+    if (equal_ignoring_case(word, name(point))) return point;
+  }
   return std::nullopt;
 }
 

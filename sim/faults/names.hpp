@@ -11,6 +11,7 @@
 namespace verbstorm::faults {
 
 std::string_view name(Point point);
+std::string_view name(Outage::Kind kind);
 std::string_view name(rdma_cm_event_type event);  // "ROUTE_ERROR"
 std::string_view name(ibv_wc_status status);      // "RETRY_EXC_ERR"
 std::string_view name(ibv_event_type event);      // "QP_FATAL"

@@ -15,12 +15,15 @@ namespace {
 
 using namespace std::string_view_literals;
 
-constexpr std::array action_keys = {"fail"sv,       "become"sv, "delay"sv, "delay_after"sv,
-                                    "hold.until"sv, "drop"sv,   "raise"sv};
+constexpr std::array action_keys = {"fail"sv, "become"sv, "delay"sv,   "delay_after"sv, "hold.until"sv,
+                                    "drop"sv, "raise"sv,  "network"sv, "crash"sv};
 constexpr std::array known_keys = {"at"sv,          "side"sv,       "path"sv,       "process"sv, "nth"sv,
                                    "fail"sv,        "posted"sv,     "become"sv,     "status"sv,  "delay"sv,
-                                   "delay_after"sv, "hold.until"sv, "hold.limit"sv, "drop"sv,    "raise"sv};
-constexpr std::string_view the_actions = "fail, become, delay, delay_after, hold, drop or raise";
+                                   "delay_after"sv, "hold.until"sv, "hold.limit"sv, "drop"sv,    "raise"sv,
+                                   "network"sv,     "percent"sv,    "for"sv,        "times"sv,   "after"sv,
+                                   "crash"sv,       "since"sv};
+constexpr std::string_view the_actions =
+    "fail, become, delay, delay_after, hold, drop, raise, network or crash";
 
 BadInput unknown(std::string_view what, std::string_view word, std::span<const std::string_view> candidates,
                  std::string_view otherwise) {
@@ -108,6 +111,23 @@ Action parse_hold(std::string_view until) {
   return hold;
 }
 
+Action parse_outage(std::string_view word) {
+  std::vector<std::string_view> names;
+  for (const auto kind : {Outage::Kind::down, Outage::Kind::loss, Outage::Kind::no_route}) {
+    if (equal_ignoring_case(word, name(kind))) return Outage{kind};
+    names.push_back(name(kind));
+  }
+  throw unknown("outage", word, names,
+                "network takes down, loss or no_route, and a link flaps with network=down,for=100ms,times=5");
+}
+
+Action parse_crash(std::string_view word) try {
+  if (equal_ignoring_case(word, "silent")) return Crash{true};
+  return parse_switch(word) ? Crash{} : throw BadInput("");
+} catch (const BadInput&) {
+  throw BadInput(fmt::format("crash is true or silent, not \"{}\"", word));
+}
+
 Action parse_action(std::string_view key, std::string_view value, Point at) {
   if (key == "fail") return Fail{parse_errno(value)};
   if (key == "become") return parse_become(value, at);
@@ -115,6 +135,8 @@ Action parse_action(std::string_view key, std::string_view value, Point at) {
   if (key == "delay_after") return DelayAfter{parse_duration(value)};
   if (key == "hold.until") return parse_hold(value);
   if (key == "raise") return parse_raise(value);
+  if (key == "network") return parse_outage(value);
+  if (key == "crash") return parse_crash(value);
   if (!parse_switch(value)) throw BadInput("drop can only be true; to keep the event, remove the fault");
   return Drop{};
 }
@@ -197,7 +219,29 @@ Wanted& action_as(Fault& fault, const char* complaint) {
   throw BadInput(complaint);
 }
 
+void read_outage(const Reader& reader, Fault& fault) {
+  const auto outage = [&]() -> Outage& {
+    return action_as<Outage>(fault, "percent, for and times go with network");
+  };
+  reader.read("percent", [&](auto value) {
+    outage().percent = static_cast<int>(
+        parse_integer(trim(value.substr(0, value.size() - (value.ends_with('%') ? 1 : 0))), 1, 100));
+  });
+  reader.read("for", [&](auto value) { outage().length = parse_duration(value); });
+  reader.read("times", [&](auto value) { outage().times = parse_count(value); });
+  reader.read("after", [&](auto value) {
+    auto* crash = std::get_if<Crash>(&fault.action);
+    (crash != nullptr ? crash->after : action_as<Outage>(fault, "after goes with network or crash").after) =
+        parse_duration(value);
+  });
+}
+
 void read_details(const Reader& reader, Fault& fault) {
+  read_outage(reader, fault);
+  reader.read("since", [&](auto value) {
+    if (!equal_ignoring_case(value, "fault")) throw BadInput("since can only be fault");
+    fault.since_fault = true;
+  });
   reader.read("posted", [&](auto value) {
     action_as<Fail>(fault, "posted goes with fail").posted = parse_count(value);
   });
@@ -235,7 +279,7 @@ void add_fields(Fields& fields, const std::string& parent, std::string_view text
     const std::size_t equals = item.find_first_of("=:");
     const std::string key = parent + std::string(trim(item.substr(0, equals)));
     if (equals == std::string_view::npos) {
-      if (!equal_ignoring_case(key, "drop")) {
+      if (!equal_ignoring_case(key, "drop") && !equal_ignoring_case(key, "crash")) {
         throw BadFault(key, fmt::format("\"{}\" is not key=value; a fault reads like "
                                         "at=rdma_resolve_route,nth=2,fail=ENETUNREACH",
                                         item));
@@ -256,10 +300,10 @@ void add_fields(Fields& fields, const std::string& parent, std::string_view text
 
 Fault parse_fault(const Fields& fields) {
   const Reader reader(fields);
-  if (!reader.has("at")) {
+  if (!reader.has("at") && !reader.has("network") && !reader.has("crash")) {
     throw BadFault("", "the fault does not say where; add at: a function, a CM event, completion or alloc");
   }
-  Fault fault;
+  Fault fault{Point::start()};
   reader.read("at", [&](auto value) { fault.at = parse_point(value); });
   reader.read("side", [&](auto value) { fault.side = parse_side(value); });
   reader.read("path", [&](auto value) { fault.path = static_cast<int>(parse_integer(value, 0, 65535)); });

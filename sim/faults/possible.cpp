@@ -89,27 +89,15 @@ Condition condition_of(const Action& action, Point point) {
   if (const auto* become = std::get_if<BecomeEvent>(&action)) return condition_of(*become, point);
   if (const auto* become = std::get_if<BecomeStatus>(&action)) return condition_of(*become, point);
   if (const auto* raise = std::get_if<RaiseEvent>(&action)) return condition_of(*raise, point);
+  if (std::holds_alternative<Outage>(action))
+    return {.words = "on real devices, the program has to find its device by the address that it is given"};
   return {};
-}
-
-std::vector<Action> usual_errors(const Visit& visit) {
-  std::vector<Action> actions;
-  const auto add = [&](const Action& action, std::size_t most) {
-    if (actions.size() < most && is_possible(action, visit.at, visit.traits)) actions.push_back(action);
-  };
-  if (releases(visit.at)) return actions;
-  for (const int error : failures(visit.at)) add(Fail{error}, 1);
-  for (const auto event : own_errors(visit.at)) add(BecomeEvent{event, {}}, 3);
-  for (const auto status : status_replacements(visit.at)) {
-    add(BecomeStatus{status}, visit.at.queue() == Point::Queue::receive ? 2 : 3);
-  }
-  return actions;
 }
 
 // A visit's number counts every passage, whereas a fault counts those where it is possible.
 std::uint32_t number_among_matches(const Action& action, const Visit& visit, std::span<const Visit> earlier) {
   const auto passed_over = std::ranges::count_if(earlier, [&](const Visit& each) {
-    return each.at == visit.at && selects(visit.label, each.label) &&
+    return each.at == visit.at && each.raise == 0 && selects(visit.label, each.label) &&
            !is_possible(action, each.at, each.traits);
   });
   return visit.nth - static_cast<std::uint32_t>(passed_over);
@@ -129,14 +117,32 @@ std::string describe_unfired(const Fault& fault) {
   return words.empty() ? text : text.append(" (").append(words).append(")");
 }
 
+std::vector<Action> usual_errors(const Visit& visit) {
+  std::vector<Action> actions;
+  const auto add = [&](const Action& action, std::size_t most) {
+    if (actions.size() < most && is_possible(action, visit.at, visit.traits)) actions.push_back(action);
+  };
+  if (releases(visit.at) || visit.raise != 0) return actions;
+  for (const int error : failures(visit.at)) add(Fail{error}, 1);
+  for (const auto event : own_errors(visit.at)) add(BecomeEvent{event, {}}, 3);
+  for (const auto status : status_replacements(visit.at)) {
+    add(BecomeStatus{status}, visit.at.queue() == Point::Queue::receive ? 2 : 3);
+  }
+  return actions;
+}
+
+Fault fault_at(std::span<const Visit> visits, std::size_t index, const Action& action) {
+  const Visit& visit = visits[index];
+  const std::uint32_t nth =
+      visit.raise != 0 ? visit.nth : number_among_matches(action, visit, visits.first(index));
+  return {visit.at, visit.label.side, visit.label.path, {}, {nth, nth}, action};
+}
+
 std::vector<Fault> sweep_faults(std::span<const Visit> visits) {
   std::vector<Fault> faults;
   for (std::size_t index = 0; index < visits.size(); ++index) {
-    const Visit& visit = visits[index];
-    for (const Action& action : usual_errors(visit)) {
-      const std::uint32_t nth = number_among_matches(action, visit, visits.first(index));
-      faults.push_back({visit.at, visit.label.side, visit.label.path, {}, {nth, nth}, action});
-    }
+    for (const Action& action : usual_errors(visits[index]))
+      faults.push_back(fault_at(visits, index, action));
   }
   return faults;
 }

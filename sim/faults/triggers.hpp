@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <memory>
 #include <vector>
@@ -30,15 +31,22 @@ class Triggers {
 
   [[nodiscard]] bool watches(Point point) const { return watched_[slot(point)]; }
 
+  [[nodiscard]] bool any_from_outside() const { return any_from_outside_; }
+  // From now on the faults with `since_fault` match.
+  void note_harm() { harm_ = true; }
+  // The same, once another process has set this to anything but 0.
+  void share_harm(const std::atomic<Time>& first_harm) { shared_harm_ = &first_harm; }
+
   // Counts one passage for each fault whose trigger selects it and whose action `applies`, and returns
-  // those whose turn it is.
+  // those whose turn it is. Faults from outside are matched apart from the rest.
   template <typename Applies>
-  std::vector<ArmedFault*> match(Point point, Label label, Applies applies) {
+  std::vector<ArmedFault*> match(Point point, Label label, Applies applies, bool from_outside = false) {
     std::vector<ArmedFault*> due;
     if (!watches(point)) return due;
     for (const auto& armed : faults_) {
       const Fault& fault = armed->fault;
       if (!armed->armed || !fault.at.covers(point) || !selects({fault.side, fault.path}, label)) continue;
+      if (comes_from_outside(fault.action) != from_outside || (fault.since_fault && !harm_done())) continue;
       if (!applies(fault.action)) continue;
       const std::uint64_t nth = ++armed->matches;
       if (nth >= fault.nth.first && (nth <= fault.nth.last || fault.nth.last == Range::endless)) {
@@ -49,14 +57,19 @@ class Triggers {
   }
 
   [[nodiscard]] bool keeps_visits() const { return visits_per_point_ > 0; }
-  // Counts a passage. Returns its record, for the caller to give its traits, unless enough are kept already.
-  Visit* visit(Point point, Label label, TaskId task);
+  // Counts a passage, gives it its number, and keeps it unless enough are kept already. False if not.
+  bool visit(Visit& visit);
 
  private:
   struct Tally {
     Label label;
+    std::uint8_t raise = 0;
     std::uint32_t count = 0;
   };
+
+  [[nodiscard]] bool harm_done() const {
+    return harm_ || (shared_harm_ != nullptr && shared_harm_->load() != Time{});
+  }
 
   static constexpr std::size_t codes = 128;
   static_assert(op_count <= codes);
@@ -65,7 +78,10 @@ class Triggers {
   }
 
   std::vector<std::unique_ptr<ArmedFault>> faults_;
-  std::array<bool, 4 * codes> watched_{};
+  std::array<bool, 6 * codes> watched_{};
+  bool any_from_outside_ = false;
+  bool harm_ = false;
+  const std::atomic<Time>* shared_harm_ = nullptr;
   std::uint32_t visits_per_point_;
   std::vector<std::vector<Tally>> tallies_;  // By slot.
   std::vector<Visit> visits_;

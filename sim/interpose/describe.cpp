@@ -41,6 +41,14 @@ void add_object(TraceLine& line, ObjectRef object) {
   line.text += " " + to_string(object);
 }
 
+std::string describe_outage(const Outage& outage) {
+  std::string text = outage.kind == Outage::Kind::down   ? "link down"
+                     : outage.kind == Outage::Kind::loss ? fmt::format("{}% loss", outage.percent)
+                                                         : "no route";
+  if (outage.length != never) text += " for " + format_duration(outage.length);
+  return outage.times > 1 ? fmt::format("{}, {} times", text, outage.times) : text;
+}
+
 // The sort of an action, and the event or status that it brings.
 std::pair<std::string_view, std::string_view> action_words(const Action& action) {
   if (const auto* fail = std::get_if<Fail>(&action)) return {"fail", fail->posted > 0 ? "part-way" : ""};
@@ -49,6 +57,8 @@ std::pair<std::string_view, std::string_view> action_words(const Action& action)
   if (const auto* raise = std::get_if<RaiseEvent>(&action)) return {"raise", name(raise->event)};
   if (const auto* raise = std::get_if<RaiseAsync>(&action)) return {"raise", name(raise->event)};
   if (std::holds_alternative<RaiseQpError>(action)) return {"raise", qp_error_name};
+  if (const auto* outage = std::get_if<Outage>(&action)) return {"network", name(outage->kind)};
+  if (const auto* crash = std::get_if<Crash>(&action)) return {"crash", crash->silent ? "silent" : ""};
   if (std::holds_alternative<Delay>(action)) return {"delay", ""};
   if (std::holds_alternative<DelayAfter>(action)) return {"delay_after", ""};
   return {std::holds_alternative<Hold>(action) ? "hold" : "drop", ""};
@@ -134,6 +144,9 @@ std::string describe_action(const Action& action) {
     return "then held for " + format_duration(delay->time);
   if (const auto* hold = std::get_if<Hold>(&action)) return fmt::format("held until {}", name(hold->until));
   if (std::holds_alternative<Drop>(action)) return "dropped";
+  if (const auto* outage = std::get_if<Outage>(&action)) return describe_outage(*outage);
+  if (const auto* crash = std::get_if<Crash>(&action))
+    return crash->silent ? "its machine dies" : "the process is killed";
   const auto [sort, event] = action_words(action);
   return fmt::format("{}s {}", sort, event);
 }

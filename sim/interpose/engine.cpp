@@ -63,16 +63,21 @@ Engine::Engine(Environment& environment, Recorder& recorder, const Provider& pro
       cm_events_(bench_, injector_, connections_, readiness_, raiser_, completions_) {
   tracer_.attach(bench_);
   if (options.visits_per_point > 0) completions_.activate();
+  if (options.visits_per_point > 0 && options.surveys_program) raiser_.start_survey();
+  injector_.labels_visits = !options.surveys_program;
+  if (options.first_harm != nullptr) injector_.triggers().share_harm(*options.first_harm);
 }
 
 void Engine::arm(const faults::Fault& fault) {
   injector_.triggers().arm(fault);
+  start_is_due_ |= fault.at == Point::start();
   const auto* hold = std::get_if<faults::Hold>(&fault.action);
   const bool at_completion = fault.at.kind == Point::Kind::completion;
   if (at_completion || (hold != nullptr && hold->until.kind == Point::Kind::completion))
     completions_.activate();
   if (at_completion && faults::only_delays(fault.action)) completions_.expect_holding();
   if (is_raise(fault.action)) raiser_.arm();
+  if (faults::comes_from_outside(fault.action)) return;
   const bool changes_events = fault.at.kind == Point::Kind::event || is_raise(fault.action);
   if (changes_events) cm_events_.expect_taking();
   if (changes_events || at_completion) readiness_.expect_added_events();
@@ -115,6 +120,7 @@ void Engine::run(Invocation& call) {
 
   faults::Triggers& triggers = injector_.triggers();
   const faults::Traits traits = traits_of(call, victim);
+  if (std::exchange(start_is_due_, false)) injector_.strike_from_outside({Point::start(), {{}, label}});
   injector_.visit(victim, traits);
   const Strikes strikes = triggers.match(
       victim.point, label, [&](const auto& action) { return applies_on_entry(call, action, traits); });
@@ -124,6 +130,7 @@ void Engine::run(Invocation& call) {
   }
   check_and_perform(call, victim.subject, first_of<faults::Fail>(strikes));
   injector_.passed(victim.point);
+  if (raiser_.surveying() && call.error == 0) raiser_.survey(victim, qp_concerned(call), call.id);
   if (raiser_.armed() && call.error == 0 && triggers.watches(victim.point)) {
     raiser_.strike(victim, qp_concerned(call), call.id);
   }

@@ -57,6 +57,7 @@ class Engine {
   Raiser raiser_;
   CmEvents cm_events_;
   Completions completions_{bench_, injector_, connections_, raiser_, async_events_, cq_events_};
+  bool start_is_due_ = false;
   Synchronous synchronous_{
       bench_, [this](Invocation& call) { check_and_perform(call, checker_.subject(call), nullptr); }};
 };

@@ -6,15 +6,6 @@
 #include "sim/interpose/describe.hpp"
 
 namespace verbstorm::interpose {
-namespace {
-
-Duration longest_wait(const faults::Action& action) {
-  if (const auto* delay = std::get_if<faults::Delay>(&action)) return delay->time;
-  if (const auto* delay = std::get_if<faults::DelayAfter>(&action)) return delay->time;
-  return std::get<faults::Hold>(action).limit;
-}
-
-}  // namespace
 
 bool all_open(const Gates& gates) {
   return std::ranges::all_of(gates, [](const auto& gate) { return gate->open; });
@@ -27,6 +18,7 @@ bool is_raise(const faults::Action& action) {
 }
 
 Injector::~Injector() {
+  for (const TimerId timer : timers_) bench_.environment.cancel(timer);
   for (const auto& gate : closed_) {
     bench_.environment.cancel(gate->timer);
     bench_.environment.end_injected_delay();
@@ -38,17 +30,38 @@ void Injector::disarm_all() {
   while (!closed_.empty()) open(*closed_.front());
 }
 
-void Injector::keep_visit(const Victim& victim, faults::Traits traits) {
-  faults::Visit* kept = triggers_.visit(victim.point, victim.subject.label, bench_.environment.task());
-  if (kept == nullptr) return;
-  kept->traits = traits;
-  if (bench_.watcher != nullptr) bench_.watcher->visited(*kept);
+void Injector::keep_visit(faults::Visit visit) {
+  visit.task = bench_.environment.task();
+  if (!labels_visits) visit.label = {};
+  const bool kept = triggers_.visit(visit);
+  if (bench_.watcher != nullptr) kept ? bench_.watcher->visited(visit) : bench_.watcher->visited_again(visit);
+}
+
+void Injector::strike_from_outside(const Victim& victim) {
+  const auto any = [](const faults::Action& /*action*/) { return true; };
+  for (faults::ArmedFault* strike : triggers_.match(victim.point, victim.subject.label, any, true)) {
+    const faults::Action& action = strike->fault.action;
+    // The call may be one that the checks are about to refuse, so its arguments are left alone.
+    const auto bring_about = [this, strike, &action, place = Victim{victim.point, victim.subject}] {
+      if (!strike->armed || bench_.watcher == nullptr) return;
+      fire(*strike, place);
+      bench_.watcher->bring_about(strike->index, action, place.subject.label);
+    };
+    const auto* crash = std::get_if<faults::Crash>(&action);
+    const Duration after = crash != nullptr ? crash->after : std::get<faults::Outage>(action).after;
+    if (after == Duration::zero()) {
+      bring_about();
+    } else {
+      timers_.push_back(bench_.environment.call_at(bench_.environment.now() + after, bring_about));
+    }
+  }
 }
 
 void Injector::fire(faults::ArmedFault& strike, const Victim& victim) {
   const faults::Fault& fault = strike.fault;
   ++strike.times_fired;
   ++times_fired_;
+  if (!faults::only_delays(fault.action)) triggers_.note_harm();
   bench_.recorder.record(mix(strike.index, victim.subject.object.key()), [&] {
     TraceLine line = victim.call != nullptr ? describe_call(*victim.call, bench_.checker)
                                             : describe_point(victim.point, victim.subject.object);

@@ -41,8 +41,11 @@ class Injector {
   [[nodiscard]] std::size_t times_fired() const { return times_fired_; }
 
   void visit(const Victim& victim, faults::Traits traits = {}) {
-    if (triggers_.keeps_visits()) keep_visit(victim, traits);
+    if (triggers_.keeps_visits()) keep_visit({victim.point, victim.subject.label, 0, 0, traits});
+    if (triggers_.any_from_outside()) strike_from_outside(victim);
   }
+  void keep_visit(faults::Visit visit);
+  void strike_from_outside(const Victim& victim);
   // Whether anything could come of working out the traits of a passage through this point.
   [[nodiscard]] bool cares_about(faults::Point point) const {
     return triggers_.keeps_visits() || triggers_.watches(point);
@@ -63,13 +66,15 @@ class Injector {
   // Ends the delay or hold before its time.
   void open(Gate& gate);
 
+  bool labels_visits = true;
+
  private:
-  void keep_visit(const Victim& victim, faults::Traits traits);
   void open_gates_waiting_for(faults::Point point);
 
   Bench& bench_;
   faults::Triggers triggers_;
   Gates closed_;
+  std::vector<TimerId> timers_;  // Of faults that strike some time after their point.
   WaitQueue paused_;
   std::size_t times_fired_ = 0;
 };

@@ -1,9 +1,6 @@
 #pragma once
 
-// The pipeline stands between a program and rdma-core, real or simulated, and takes every call through faults
-// and checks. It keeps two things true. With no fault, the program sees what it would see alone. With faults,
-// its descriptors, events and completions still agree with one another as a real device's do.
-
+#include <atomic>
 #include <cstddef>
 #include <limits>
 #include <memory>
@@ -32,6 +29,9 @@ struct Options {
   // A promise that nothing will be armed once the program has begun, so that blocking calls can sleep in
   // the provider when no fault could add an event.
   bool armed_at_start = false;
+  // The visits have no labels, and include those that Visit::raise describes.
+  bool surveys_program = false;
+  const std::atomic<Time>* first_harm = nullptr;  // See Triggers::share_harm().
 };
 
 // Told what the program really did and saw, with the environment's lock held. The label is that of the
@@ -47,10 +47,17 @@ class Watcher {
   virtual void checked(const Call& /*call*/) {}
   // Each one that Pipeline::reached() will list.
   virtual void visited(const faults::Visit& /*visit*/) {}
+  // And each one that it will not.
+  virtual void visited_again(const faults::Visit& /*visit*/) {}
+  // How many CM events the pipeline has ready for the program.
+  virtual void events_ready(std::size_t /*count*/) {}
   // How many of its disconnects the provider has yet to follow with DISCONNECTED.
   virtual void disconnects_pending(std::size_t /*count*/) {}
   virtual void uses_device(const ibv_device& /*device*/) {}
   virtual void fired(const faults::Fault& /*fault*/, Label /*label*/) {}
+  // An outage or a crash has fired, which only the watcher can bring about. `fault` counts in order of
+  // arming.
+  virtual void bring_about(std::size_t /*fault*/, const faults::Action& /*action*/, Label /*label*/) {}
 };
 
 // Whether a get on this channel or context would find something, once the faults have had their say about

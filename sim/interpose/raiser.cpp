@@ -23,6 +23,16 @@ bool Raiser::takes(const Target& target, const faults::Action& action) {
   return std::holds_alternative<faults::RaiseQpError>(action) && target.qp != nullptr;
 }
 
+void Raiser::survey(const Victim& victim, ibv_qp* qp, rdma_cm_id* id) {
+  if (!faults::can_raise(victim.point)) return;
+  const Target target = find(qp, id);
+  for (std::uint8_t number = 0; const faults::Action& action : faults::usual_raises()) {
+    ++number;
+    if (takes(target, action))
+      injector_.keep_visit({.at = victim.point, .label = victim.subject.label, .raise = number});
+  }
+}
+
 void Raiser::strike(const Victim& victim, ibv_qp* qp, rdma_cm_id* id) {
   const Strikes strikes = injector_.triggers().match(
       victim.point, victim.subject.label, [&](const auto& action) { return takes(find(qp, id), action); });

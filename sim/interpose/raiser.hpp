@@ -19,6 +19,11 @@ class Raiser {
   // Either the QP or the id is enough, and either may have been destroyed.
   void strike(const Victim& victim, ibv_qp* qp, rdma_cm_id* id);
 
+  // Keeps a visit for each of the usual raises that could strike here.
+  void start_survey() { surveying_ = true; }
+  [[nodiscard]] bool surveying() const { return surveying_; }
+  void survey(const Victim& victim, ibv_qp* qp, rdma_cm_id* id);
+
  private:
   struct Target {
     ibv_qp* qp = nullptr;
@@ -34,6 +39,7 @@ class Raiser {
   AsyncEvents& async_events_;
   CmEvents& cm_events_;
   bool armed_ = false;
+  bool surveying_ = false;
 };
 
 }  // namespace verbstorm::interpose

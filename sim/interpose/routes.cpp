@@ -91,6 +91,9 @@ void Engine::perform_on_id(Invocation& call) {
   if (!waits || call.error != 0) return;
   if (call.op == Op::rdma_disconnect && cm_events_.never_connected(call.id)) return call.answer(call, EINVAL);
   synchronous_.complete(call);
+  // Any event ends the wait, ADDR_CHANGE too, and then nobody will fetch the one that completions wait for.
+  if (QpState* qp = call.op == Op::rdma_connect && call.error == 0 ? connections_.qp_of(call.id) : nullptr)
+    completions_.resume(*qp);
 }
 
 void Engine::get_cm_event(Invocation& call, ObjectRef subject) {

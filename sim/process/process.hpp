@@ -32,9 +32,11 @@ class Process final : public fabric::AddressSpace {
   bool dead = false;
   std::optional<int> wait_status;  // Known for a child of the supervisor.
   bool forked = false;             // It still runs its parent's program.
+  bool exited_in_haste = false;    // While another of its threads was not asleep in a call.
   bool stopped = false;
   int death_signal = 0;  // For when its parent ends.
   WaitQueue changed;     // It has run a new program, gone on after a stop, or ended.
+  fabric::Cable cable;
   Alarm real_timer;
   std::map<Word, Alarm> timers;
   Word last_timer = -1;

@@ -23,11 +23,13 @@ Reply answer_call(Thread& thread, Request request, const SystemCall& call, const
   thread.point(place(kind, 2 * call.number));
   Call details{thread, call.number, call.args, file};
   Reply reply = 0;
+  if (!is_verb) thread.call_under_way = call;
   try {
     reply = is_verb ? thread.simulation.verbs->answer(details) : answer_system_call(details);
   } catch (const CallFailed& failure) {
     reply = is_verb ? failure.error : -failure.error;
   }
+  thread.call_under_way.reset();
   if (!is_verb && reply.result == -EAGAIN) thread.looked_in_vain();
   // Another thread may see what the call did before this one has gone on. A reply of any other kind has
   // arguments in the mailbox, which must stay as they are.

@@ -92,6 +92,7 @@ class Simulation {
   WaitQueue dozers;
   WaitQueue onlookers;  // Woken when a process ends or listens.
   Time last_activity{};
+  bool fault_holds = false;  // A thread, an event or a completion.
   bool somebody_listens = false;
   bool timed_out_in_a_pause = false;
   std::uint64_t requests = 0;

@@ -125,6 +125,7 @@ class Thread {
   bool may_have_signal = false;
   bool spins_on_memory = false;  // It has been seen to.
   bool awaits_sibling = false;   // Asleep, with no timeout, for what only its own process can do.
+  std::optional<SystemCall> call_under_way;
   std::optional<SignalSet> passing_mask;
   Word cleared_at_exit = 0;
   Word sleeps_on = -1;  // A descriptor. It is moved if another thread closes it.

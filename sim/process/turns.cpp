@@ -68,10 +68,13 @@ void give_turn(Mailbox& mailbox) {
 }  // namespace
 
 void Thread::await_turn(bool in_program) {
-  const timespec tick{0, in_program && spins_on_memory ? 40'000 : 1'000'000};
+  // Most turns are short. A timer that is due after the host's next tick costs little to set and cancel.
+  const bool spins = in_program && spins_on_memory;
+  timespec tick{0, spins ? 40'000 : 5'000'000};
   for (Sampler sampler(*this); mailbox.turn == Mailbox::threads_turn;) {
     if (::syscall(SYS_futex, &mailbox.turn, FUTEX_WAIT, Mailbox::threads_turn, &tick) == 0 || errno == EAGAIN)
       continue;
+    if (!spins) tick.tv_nsec = 1'000'000;
     if (pollfd end{process.pidfd.get(), POLLIN, 0}; ::poll(&end, 1, 0) > 0) {
       simulation.bury(process);
       throw Gone{};

@@ -27,10 +27,10 @@ void Thread::sleep(WaitQueue* queue, Time deadline, const char* what) {
 
 void Thread::doze() {
   // A loop that gives up after so many empty polls has to get through them before it is taken for a hang.
-  // That does not matter while another thread is paused, since such time is not counted.
+  // That does not matter while something is paused or held, since such time is not counted.
   constexpr Duration poll_time = 200ns;
   constexpr std::int64_t most_polls = 2048;
-  const bool counted = !simulation.environment.delaying();
+  const bool counted = !simulation.environment.delaying() && !simulation.fault_holds;
   const Time start = simulation.now();
   const Duration length =
       std::clamp<Duration>((start - simulation.last_activity) / 8, 4us, counted ? 50ms : 5s);

@@ -81,6 +81,19 @@ std::string shell_word(const std::string& word) {
   return quoted + "'";
 }
 
+// A scenario's name is the user's text, and must not lead out of the output folder.
+std::string folder_name(const std::string& scenario) {
+  constexpr std::size_t longest = 80;
+  std::string name;
+  for (const char letter : scenario) {
+    const bool plain = std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_';
+    if (name.size() < longest && (plain || (!name.empty() && name.back() != '-')))
+      name += plain ? letter : '-';
+  }
+  if (name.ends_with('-')) name.pop_back();
+  return name.empty() ? "run" : name;
+}
+
 std::string path_word(const std::string& path) {
   return shell_word(path.starts_with('-') ? "./" + path : path);
 }

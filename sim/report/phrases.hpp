@@ -35,4 +35,7 @@ std::string tally(std::span<const RunResult> results);
 // The first error, else the first warning, else null.
 const Finding* main_finding(const RunResult& result);
 
+// What the folder of a result with this name is called.
+std::string folder_name(const std::string& scenario);
+
 }  // namespace verbstorm::report

@@ -199,7 +199,8 @@ std::string failure_story(const RunResult& result, const Finding& finding, Style
     append(bottom, lines);
   };
   // In a scenario the columns say who did what to an object. A crash, or somebody's program, needs stacks.
-  if (!finding.process.empty() || finding.objects.empty()) section(stack_lines(finding, style));
+  if (style.always_stacks || !finding.process.empty() || finding.objects.empty())
+    section(stack_lines(finding, style));
   append(top, detail_lines(finding, bottom.size() > 8 ? 5 : 8));
   section(brief_lines(result, &finding, 5, style));
   append(bottom, replay_lines(result));

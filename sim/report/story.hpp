@@ -9,6 +9,7 @@ namespace verbstorm::report {
 
 struct Style {
   bool colour = false;
+  bool always_stacks = false;
 };
 
 // Colour only if the descriptor is a terminal, TERM is not dumb and NO_COLOR is not set.

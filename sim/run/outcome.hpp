@@ -13,7 +13,9 @@ namespace verbstorm::run {
 struct Process {
   std::string name;
   std::optional<int> exit_status;     // Known if it called exit() or returned from main.
-  std::vector<faults::Visit> visits;  // Kept by a baseline only.
+  std::vector<faults::Visit> visits;  // Kept by a baseline only, as are these.
+  std::vector<std::string> leftovers;
+  bool aimed_at = true;
 };
 
 // A traced run: its result, and what a search learns from it.

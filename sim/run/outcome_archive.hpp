@@ -19,7 +19,7 @@ void serialize(auto& archive, Choice& choice) {
 
 namespace verbstorm::run {
 void serialize(auto& archive, Process& process) {
-  archive(process.name, process.exit_status, process.visits);
+  archive(process.name, process.exit_status, process.visits, process.leftovers, process.aimed_at);
 }
 void serialize(auto& archive, Outcome& outcome) {
   archive(outcome.result, outcome.processes, outcome.fired, outcome.choices, outcome.longest_quiet,

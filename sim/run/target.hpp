@@ -15,7 +15,7 @@
 
 // All that the search engine knows of what it searches. A target makes inputs, and an input can be run,
 // simplified and saved. Inputs never change, and depend only on the target's settings, its baseline and the
-// random bits given, so any process can make the same one again.
+// run's number and random bits, so any process can make the same one again.
 namespace verbstorm::run {
 
 // What a saved input says of itself.
@@ -45,8 +45,10 @@ class Input {
 
   // The text of a file that people can read, and that Target::load() takes.
   [[nodiscard]] virtual std::string save(const Heading& heading) const = 0;
-  // Empty if `verbstorm replay` is the way. `file` is where it was saved, and empty for the baseline.
-  [[nodiscard]] virtual std::string rerun_command(const std::filesystem::path& file) const = 0;
+  // Empty if `verbstorm replay` is the way. `file` is where it was saved, and `kind` what it found.
+  // Both are empty for the baseline.
+  [[nodiscard]] virtual std::string rerun_command(const std::filesystem::path& file,
+                                                  std::string_view kind) const = 0;
 
   // These two are asked only if the target repeats exactly. The run is made in this process, and ends it at
   // the first error. It returns the trace's hash.
@@ -95,7 +97,8 @@ class Target {
   [[nodiscard]] virtual InputPtr baseline() const = 0;
   virtual void learn(const Outcome& baseline) = 0;
 
-  [[nodiscard]] virtual InputPtr generate(std::uint64_t bits) const = 0;
+  // `number` counts the campaign's runs from 0.
+  [[nodiscard]] virtual InputPtr generate(std::uint64_t number, std::uint64_t bits) const = 0;
   [[nodiscard]] virtual Sweep sweep() const = 0;
   // Throws BadInput.
   [[nodiscard]] virtual InputPtr load(std::string_view text) const = 0;

@@ -59,6 +59,11 @@ std::string Scheduler::task_name(TaskId task) const {
   return side == Side::none ? slot.name : fmt::format("{}: {}", name(side), slot.name);
 }
 
+bool Scheduler::is_asleep(TaskId task) const {
+  const Task* found = slots_.at(task).task.get();
+  return found != nullptr && found->state == Task::State::asleep;
+}
+
 TaskId Scheduler::spawn(const char* name, std::function<void()> body) {
   const auto id = static_cast<TaskId>(slots_.size());
   auto task = std::make_unique<Task>(*this, id);
@@ -111,7 +116,7 @@ void Scheduler::point(ObjectRef object) {
   Task& task = *current_;
   ready_.front().object = object;
   const Duration length = strategy_.pause({task.id, ++task.points, object, now_}, timers_);
-  if (length > Duration{}) return pause(length);
+  if (length > Duration{} && (!allows_pause_ || allows_pause_(length))) return pause(length);
   switch_to(choose(object));
 }
 

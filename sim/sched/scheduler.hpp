@@ -49,9 +49,12 @@ class Scheduler {
   [[nodiscard]] Label label() const { return current() != 0 ? current_->label : Label{}; }
   void set_label(Label label) { current_->label = label; }
   [[nodiscard]] std::string task_name(TaskId task) const;
+  [[nodiscard]] bool is_asleep(TaskId task) const;
   Timers& timers() { return timers_; }
   // `listener` is called on each task that the strategy pauses.
   void on_pause(std::function<void(Duration)> listener) { on_pause_ = std::move(listener); }
+  // A pause for which `allows` says no, on the task in question, is left out.
+  void limit_pauses(std::function<bool(Duration)> allows) { allows_pause_ = std::move(allows); }
 
   TaskId spawn(const char* name, std::function<void()> body);
   void join(TaskId task);
@@ -110,6 +113,7 @@ class Scheduler {
   Strategy& strategy_;
   Environment& delays_;
   std::function<void(Duration)> on_pause_;
+  std::function<bool(Duration)> allows_pause_;
   Timers timers_;
   Fiber host_;
   std::vector<TaskEntry> slots_;  // By task id.

@@ -1,5 +1,5 @@
 # find_package(verbstorm) gives the targets verbstorm::rtrs, verbstorm::rnbd, verbstorm::testing and
-# verbstorm::verbstorm, and the functions verbstorm_add_scenarios() and verbstorm_guest_test().
+# verbstorm::verbstorm, and the functions verbstorm_add_scenarios(), verbstorm_add_gtests() and verbstorm_guest_test().
 
 include(CMakeFindDependencyMacro)
 find_dependency(tl-expected)
@@ -13,3 +13,4 @@ if(NOT TARGET verbstorm::rtrs)
 endif()
 include(${CMAKE_CURRENT_LIST_DIR}/GuestTests.cmake)
 include(${CMAKE_CURRENT_LIST_DIR}/ScenarioTests.cmake)
+include(${CMAKE_CURRENT_LIST_DIR}/UnitTests.cmake)

@@ -33,6 +33,10 @@ void GuestChoice::check() const {
   if (host_ && !kernel_.empty()) throw BadInput("--kernel is for the guest, so it cannot go with --host");
 }
 
+bool GuestChoice::uses_this_machine() const {
+  return host_ && !host::inside_guest();
+}
+
 bool GuestChoice::devices_are_here() const {
   return host_ || host::inside_guest();
 }

@@ -19,7 +19,8 @@ using report::shell_word;
 class GuestChoice {
  public:
   void add_options(cli::Command& command);
-  void check() const;  // Throws BadInput.
+  void check() const;                            // Throws BadInput.
+  [[nodiscard]] bool uses_this_machine() const;  // Under --host, and not inside the guest.
   // Inside the guest, or under --host.
   [[nodiscard]] bool devices_are_here() const;
   // Runs this command line again in a guest, and returns its exit status.

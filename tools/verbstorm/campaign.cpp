@@ -49,6 +49,14 @@ class CampaignPrinter final : public fuzz::Listener {
   bool on_terminal_ = ::isatty(STDERR_FILENO) != 0;
 };
 
+fuzz::Results search(run::Target& target, fuzz::Plan plan, Output& output) {
+  plan.build = build_id();
+  plan.pool.interrupted = [] { return stop_requested != 0; };
+  stop_gently_on_signals();
+  CampaignPrinter printer(output);
+  return run_campaign(target, plan, printer);
+}
+
 cli::Command::Take count_from(std::int64_t lowest, std::int64_t highest,
                               std::optional<std::uint64_t>& count) {
   return [=, &count](const std::string& text) { count = parse_integer(text, lowest, highest); };
@@ -76,14 +84,11 @@ void CampaignOptions::add_fuzz_options(cli::Command& command, const Defaults& de
                  count_from(0, INT64_MAX, shrink_runs_));
 }
 
-int CampaignOptions::run(run::Target& target, fuzz::Plan plan, const GuestChoice& guest, Output& output,
-                         JsonFormat json) const {
-  if (std::getenv(job_variable) != nullptr) {
-    load_defect(target.describe().defect);
-    ::unsetenv(job_variable);
-    fuzz::serve(target, STDIN_FILENO, STDOUT_FILENO);
-    std::_Exit(0);
-  }
+bool CampaignOptions::is_job() {
+  return std::getenv(job_variable) != nullptr;
+}
+
+void CampaignOptions::set_limits(fuzz::Plan& plan, Output& output) const {
   plan.runs = runs_.value_or(time_ ? UINT64_MAX : plan.runs);
   plan.time = time_.value_or(plan.time);
   plan.shrink_runs = shrink_runs_.value_or(plan.shrink_runs);
@@ -97,6 +102,17 @@ int CampaignOptions::run(run::Target& target, fuzz::Plan plan, const GuestChoice
     const std::string name = fmt::format("shard-{}-of-{}", plan.shard.index, plan.shard.count);
     output.relocate(name, rank ? "." + name : "");
   }
+}
+
+int CampaignOptions::run(run::Target& target, fuzz::Plan plan, const GuestChoice& guest, Output& output,
+                         JsonFormat json) const {
+  if (is_job()) {
+    load_defect(target.describe().defect);
+    ::unsetenv(job_variable);
+    fuzz::serve(target, STDIN_FILENO, STDOUT_FILENO);
+    std::_Exit(0);
+  }
+  set_limits(plan, output);
   guest.check();
   output.prepare();
   keep_piped_inputs(output.folder());
@@ -119,14 +135,29 @@ int CampaignOptions::run(run::Target& target, fuzz::Plan plan, const GuestChoice
     };
   }
 
-  plan.build = build_id();
-  plan.pool.interrupted = [] { return stop_requested != 0; };
-  stop_gently_on_signals();
-  const fuzz::Results results = [&] {
-    CampaignPrinter printer(output);
-    return run_campaign(target, plan, printer);
-  }();
-  return conclude_campaign(results, output, json);
+  return conclude_campaign(search(target, plan, output), output, json);
+}
+
+int CampaignOptions::run_each(const std::vector<std::string>& names,
+                              const std::function<std::unique_ptr<run::Target>(const std::string&)>& make,
+                              fuzz::Plan plan, const GuestChoice& guest, Output& output) const {
+  set_limits(plan, output);
+  plan.pool.jobs = jobs_.value_or(1);
+  const bool simulated = make(names.front())->repeats_exactly();
+  if (!simulated && plan.pool.jobs > 1)
+    throw BadInput("on real devices, --gtest takes one job; use --shard, or ctest -j");
+  output.prepare();
+  keep_piped_inputs(output.folder());
+  output.discard_earlier_reports();
+  if (const std::optional<int> status = simulated ? std::nullopt : guest.move_to_guest(output))
+    return *status;
+  for (const std::string& name : names) {
+    output.begin_part(name);
+    plan.folder = output.folder_of_part();
+    summarise_campaign(search(*make(name), plan, output), output, JsonFormat::each_result);
+    if (stop_requested != 0) break;
+  }
+  return output.finish();
 }
 
 }  // namespace verbstorm::tools

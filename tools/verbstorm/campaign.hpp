@@ -19,11 +19,20 @@ class CampaignOptions {
   [[nodiscard]] bool shares_given() const { return jobs_ || shard_; }
   [[nodiscard]] bool limits_given() const { return runs_ || time_ || max_failures_ || shrink_runs_; }
 
+  // Whether this process only makes runs for a campaign on the host.
+  static bool is_job();
+
   // The options that were given replace the limits in `plan`. Returns the exit status.
   int run(run::Target& target, fuzz::Plan plan, const GuestChoice& guest, Output& output,
           JsonFormat json) const;
+  // A campaign for each name, one after another, with one report for them all.
+  int run_each(const std::vector<std::string>& names,
+               const std::function<std::unique_ptr<run::Target>(const std::string&)>& make, fuzz::Plan plan,
+               const GuestChoice& guest, Output& output) const;
 
  private:
+  void set_limits(fuzz::Plan& plan, Output& output) const;
+
   std::optional<std::uint64_t> jobs_, runs_, max_failures_, shrink_runs_;
   std::optional<fuzz::Shard> shard_;
   std::optional<Duration> time_;

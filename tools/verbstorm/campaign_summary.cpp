@@ -31,8 +31,8 @@ std::string work_done(const fuzz::Results& results) {
 
 }  // namespace
 
-int conclude_campaign(const fuzz::Results& results, Output& output, JsonFormat json) {
-  if (results.stopped_by == fuzz::Stop::baseline && json == JsonFormat::each_result) return output.finish();
+void summarise_campaign(const fuzz::Results& results, Output& output, JsonFormat json) {
+  if (results.stopped_by == fuzz::Stop::baseline && json == JsonFormat::each_result) return;
   const fuzz::Tally& tally = results.tally;
   fmt::print("{}{}, {}{}\n", results.findings.empty() ? "" : "\n", work_done(results),
              counted(results.findings.size(), "finding"), why_it_stopped(results.stopped_by));
@@ -63,6 +63,10 @@ int conclude_campaign(const fuzz::Results& results, Output& output, JsonFormat j
                                                                   : Verdict::pass;
   if (whole.verdict == Verdict::error || (results.findings.empty() && json == JsonFormat::campaign))
     output.add(std::move(whole), Output::Print::unless_passed);
+}
+
+int conclude_campaign(const fuzz::Results& results, Output& output, JsonFormat json) {
+  summarise_campaign(results, output, json);
   return output.finish(json == JsonFormat::campaign ? fuzz::to_json(results, output.folder()) : "");
 }
 

@@ -12,4 +12,7 @@ enum class JsonFormat : std::uint8_t { campaign, each_result };
 // been added to `output` already.
 int conclude_campaign(const fuzz::Results& results, Output& output, JsonFormat json);
 
+// The same, but leaves the output unfinished.
+void summarise_campaign(const fuzz::Results& results, Output& output, JsonFormat json);
+
 }  // namespace verbstorm::tools

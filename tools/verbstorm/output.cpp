@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cctype>
 #include <cstdio>
 
 #include "sim/core/files.hpp"
@@ -19,19 +18,7 @@ namespace verbstorm::tools {
 namespace {
 
 namespace fs = std::filesystem;
-
-// A scenario's name is the user's text, and must not lead out of the output folder.
-std::string folder_name(const std::string& scenario) {
-  constexpr std::size_t longest = 80;
-  std::string name;
-  for (const char letter : scenario) {
-    const bool plain = std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_';
-    if (name.size() < longest && (plain || (!name.empty() && name.back() != '-')))
-      name += plain ? letter : '-';
-  }
-  if (name.ends_with('-')) name.pop_back();
-  return name.empty() ? "run" : name;
-}
+using report::folder_name;
 
 bool is_device(const fs::path& file) {
   std::error_code ignored;
@@ -156,15 +143,20 @@ std::vector<fs::path> Output::folders_for_guest() {
   return folders;
 }
 
+fs::path Output::folder_of_part() const {
+  return part_.empty() ? folder_ : folder_ / folder_name(part_);
+}
+
 fs::path Output::folder_for(const std::string& scenario) const {
-  const std::string name = folder_name(scenario);
-  fs::path folder = folder_ / name;
+  const std::string name = folder_name(scenario.substr(scenario.starts_with(part_) ? part_.size() : 0));
+  fs::path folder = folder_of_part() / name;
   for (int number = 2; saved_.contains(folder); ++number)
-    folder = folder_ / fmt::format("{}-{}", name, number);
+    folder = folder_of_part() / fmt::format("{}-{}", name, number);
   return folder;
 }
 
 void Output::add(RunResult result, Print when) {
+  if (!result.scenario.starts_with(part_)) result.scenario = part_ + " " + result.scenario;
   if (when == Print::always || (when == Print::unless_passed && result.verdict != Verdict::pass)) {
     const bool is_story = result.verdict == Verdict::fail;
     const char* gap = after_story_ || (is_story && printed_) ? "\n" : "";

@@ -34,6 +34,9 @@ class Output {
   void add_campaign_options(cli::Command& command);
   // For one of several processes that were given the same options: out/<subfolder>, results<suffix>.json.
   void relocate(const std::string& subfolder, const std::string& suffix);
+  // For one of several campaigns: until the next call, results are saved in a subfolder, and bear its name.
+  void begin_part(const std::string& name) { part_ = name; }
+  [[nodiscard]] std::filesystem::path folder_of_part() const;
   // Before anything runs: refuses a place that cannot be written. Makes nothing.
   void prepare();
   // Once the work begins: if it is killed, the --json and --junit of an earlier one must not pass for its
@@ -64,6 +67,7 @@ class Output {
   void save(const RunResult& result);
 
   std::filesystem::path folder_ = "out";
+  std::string part_;
   std::filesystem::path json_file_;
   std::filesystem::path junit_file_;
   bool folder_chosen_ = false;

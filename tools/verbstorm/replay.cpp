@@ -5,9 +5,9 @@
 
 #include "fuzz/search/repeat.hpp"
 #include "sim/input/text.hpp"
-#include "sim/targets/program/finding_file.hpp"
 #include "sim/targets/program/processes.hpp"
-#include "sim/targets/program/target.hpp"
+#include "sim/targets/program/search/finding_file.hpp"
+#include "sim/targets/program/search/target.hpp"
 #include "sim/targets/rtrs/yaml.hpp"
 #include "tools/verbstorm/backend.hpp"
 #include "tools/verbstorm/piped_inputs.hpp"

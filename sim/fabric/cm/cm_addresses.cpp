@@ -69,7 +69,7 @@ void fail_to_resolve(World& world, Id& id, int error) {
 }
 
 bool neighbour_answers(World& world, Route path) {
-  if (path.is_loopback()) return true;
+  if (path.is_loopback()) return path.near == nullptr || path.near->cuts == 0;
   if (!path.exists() || !path.from->port->has_carrier()) return false;
   if (path.to == path.from->peer && path.from->knows_neighbour) return true;
   if (!world.topology.carries(path) || !world.topology.carries(path.reversed())) return false;
@@ -110,8 +110,9 @@ int choose_path(World& world, Id& id, const Address& destination) {
   Endpoint* facing = world.topology.source_for(destination.host);
   if (world.topology.shape().one_host && facing != nullptr && facing->port->side == Side::server)
     facing = facing->peer;
-  const Route path{id.path.from != nullptr ? id.path.from : facing,
-                   world.topology.owner_of(destination.host)};
+  const Route path{id.path.from != nullptr ? id.path.from : facing, world.topology.owner_of(destination.host),
+                   id.path.near};
+  if (path.near != nullptr && path.near->lost_routes > 0) return ENETUNREACH;
   if (id.path.from == nullptr && (facing == nullptr || !path.exists())) return ENETUNREACH;
   if (world.profile.link_down_takes_routes && !path.from->port->up && !path.is_loopback()) return ENETUNREACH;
   id.path = path;
@@ -170,6 +171,7 @@ int listen(World& world, Id& id, int backlog) {
     world.port_holders.push_back(&id);
   id.backlog = backlog > 0 ? std::min(static_cast<std::uint32_t>(backlog), max_backlog) : max_backlog;
   id.state = State::listening;
+  if (id.path.near != nullptr) world.cable_by_port[id.local.port] = id.path.near;
   return publish(world, id);
 }
 

@@ -49,6 +49,8 @@ int connect(World& world, Id& id, rdma_conn_param* parameters) {
                    .initiator_depth = world.profile.max_reads};
   if (const int error = make_offer(world, id, parameters != nullptr ? *parameters : defaults, most))
     return error;
+  if (const auto known = world.cable_by_port.find(id.remote.port); known != world.cable_by_port.end())
+    id.path.far = known->second;
   return transport(world).connect(world, id);
 }
 
@@ -152,11 +154,15 @@ bool admit(World& world, Id& listener, const Message& request, std::size_t padde
   child.local = request.destination;
   child.remote = request.source;
   child.path = request.route.reversed();
+  child.path.near = listener.path.near;
   child.peer = request.from;
   child.peer_offer = request.offer;
   child.offer = {.responder_resources = request.offer.initiator_depth,
                  .initiator_depth = request.offer.responder_resources};
-  if (Id* requester = request.from.get()) requester->peer = &child;
+  if (Id* requester = request.from.get()) {
+    requester->peer = &child;
+    requester->path.far = child.path.near;
+  }
   announce_request(world, listener, child, request.data, padded);
   return true;
 }

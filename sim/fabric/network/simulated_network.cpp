@@ -46,13 +46,16 @@ std::string SimulatedNetwork::device(PathEnd end) {
 
 void SimulatedNetwork::set_link(PathEnd end, bool up) {
   const std::lock_guard guard(world_.environment);
-  Port& port = *world_.topology.endpoint(end).port;
+  fabric::set_link(world_, *world_.topology.endpoint(end).port, up);
+}
+
+void set_link(World& world, Port& port, bool up) {
   const bool had_carrier = port.has_carrier();
   port.up = up;
   if (port.has_carrier() == had_carrier) return;
   for (const Port* affected : {&port, port.peer}) {
     if (affected->device != nullptr)
-      raise(world_, *affected->device, up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
+      raise(world, *affected->device, up ? IBV_EVENT_PORT_ACTIVE : IBV_EVENT_PORT_ERR);
   }
 }
 

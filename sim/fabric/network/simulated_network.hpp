@@ -4,7 +4,10 @@
 
 namespace verbstorm::fabric {
 
+struct Port;
 struct World;
+
+void set_link(World& world, Port& port, bool up);
 
 class SimulatedNetwork final : public Network {
  public:

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "sim/core/failure.hpp"
 
 namespace verbstorm::fabric {
@@ -105,9 +107,15 @@ Endpoint& Topology::endpoint_of_gid(const Port& port, int index) {
   return endpoints_[position(port.link + std::max(index - 1, 0) * shape_.links, port.side)];
 }
 
+bool Topology::passes(const Cable* cable) {
+  const auto drops = [&](int percent) { return static_cast<int>(environment_.random() % 100) < percent; };
+  return cable == nullptr || (cable->cuts == 0 && std::ranges::none_of(cable->losses, drops));
+}
+
 bool Topology::carries(Route route) {
   if (route.from == nullptr || route.to == nullptr) return false;
-  if (route.is_loopback()) return true;
+  if (route.near != nullptr && route.near->lost_routes > 0) return false;
+  if (route.is_loopback()) return passes(route.near) && (route.far == route.near || passes(route.far));
   const Port& port = *route.from->port;
   if (route.to->port != port.peer || !port.has_carrier() || !route.from->has_route) return false;
   if (port.loss_percent <= 0 || port.loss_percent >= 100) return port.loss_percent <= 0;

@@ -32,11 +32,21 @@ struct Endpoint {
   bool knows_neighbour = false;  // Once known, always known. On IPv6 it is from the start.
 };
 
+// Simulated processes share one device and one address. Yet each has a cable of its own, which its packets
+// cross in both directions, so that an outage can come between two of them.
+struct Cable {
+  int cuts = 0;  // Outages may overlap, so each kind is counted.
+  int lost_routes = 0;
+  std::vector<int> losses;  // In percent.
+};
+
 struct Route {
   Endpoint* from = nullptr;
-  Endpoint* to = nullptr;  // Null if nobody has the address.
+  Endpoint* to = nullptr;       // Null if nobody has the address.
+  const Cable* near = nullptr;  // Null where there is none, or it is not known yet.
+  const Cable* far = nullptr;
 
-  [[nodiscard]] Route reversed() const { return {to, from}; }
+  [[nodiscard]] Route reversed() const { return {to, from, far, near}; }
   [[nodiscard]] bool is_loopback() const { return to != nullptr && to->port == from->port; }
   // Whether the sender's routing table has an entry for it.
   [[nodiscard]] bool exists() const { return is_loopback() || (from->port->up && from->has_route); }
@@ -67,6 +77,8 @@ class Topology {
   bool carries(Route route);
 
  private:
+  bool passes(const Cable* cable);
+
   Environment& environment_;
   NetworkShape shape_;
   std::vector<Port> ports_;

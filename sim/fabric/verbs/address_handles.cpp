@@ -33,7 +33,7 @@ int find_route(World& world, const Context& context, const ibv_ah_attr& attribut
   if (attributes.is_global == 0 || attributes.port_num != 1 || !has_source) return EINVAL;
   Endpoint* to = world.topology.owner_of(to_gid(attributes.grh.dgid));
   if (to == nullptr) return ENETUNREACH;
-  route = {&world.topology.endpoint_of_gid(port, attributes.grh.sgid_index), to};
+  route = {&world.topology.endpoint_of_gid(port, attributes.grh.sgid_index), to, context.cable};
   return 0;
 }
 

@@ -47,11 +47,11 @@ void raise(World& world, Srq& srq, ibv_event_type type) {
   queue(world, *srq.owner, {.element = {.srq = &srq}, .event_type = type}, &srq.async_events);
 }
 
-void raise(World& world, Device& device, ibv_event_type type) {
+void raise(World& world, Device& device, ibv_event_type type, const Cable* cable) {
   ibv_async_event event{.event_type = type};
   event.element.port_num = type == IBV_EVENT_DEVICE_FATAL ? 0 : 1;
   world.contexts.for_each([&](Context& context) {
-    if (context.device == &device) queue(world, context, event, nullptr);
+    if (context.device == &device && context.cable == cable) queue(world, context, event, nullptr);
   });
 }
 

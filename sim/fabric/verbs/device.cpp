@@ -144,7 +144,8 @@ int query_port(World& world, Context& context, std::uint8_t port, void* attribut
   if (port != 1 || attributes == nullptr) return EINVAL;
   constexpr std::uint8_t link_up = 5;
   constexpr std::uint8_t disabled = 3;
-  const bool active = context.device->port->has_carrier();
+  const bool active =
+      context.device->port->has_carrier() && (context.cable == nullptr || context.cable->cuts == 0);
   ibv_port_attr answer{};
   answer.state = active ? IBV_PORT_ACTIVE : IBV_PORT_DOWN;
   answer.phys_state = active ? link_up : disabled;

@@ -57,7 +57,8 @@ class AddressSpace {
 struct Context : verbs_context, Pooled {
   Device* device = nullptr;
   AddressSpace* space = nullptr;  // Where its regions lie; null for this process.
-  int error = 0;                  // What every call gives: EIO once the hardware is gone, EBADF once closed.
+  const Cable* cable = nullptr;
+  int error = 0;  // What every call gives: EIO once the hardware is gone, EBADF once closed.
   std::uint32_t children = 0;
   Signal signal;
   Fifo<AsyncEvent> events;

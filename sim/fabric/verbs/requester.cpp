@@ -79,7 +79,7 @@ void lose(World& world, Qp& qp) {
   await_retry(world, qp);
 }
 
-Qp* reach_peer(World& world, const Qp& qp) {
+Qp* reach_peer(World& world, Qp& qp) {
   if (qp.owner->device->cut_off) return nullptr;
   Qp* peer = find_responder(world, qp.route, qp.attributes.dest_qp_num);
   const bool matches = peer != nullptr && peer->qp_type == qp.qp_type;
@@ -123,7 +123,7 @@ void send_unreliably(World& world, Qp& qp, Send& request, Buffer& local) {
 }
 
 void send_datagram(World& world, Qp& qp, Send& request, const Buffer& payload) {
-  const Ah* ah = request.ah.get();
+  Ah* ah = request.ah.get();
   if (ah == nullptr || ah->domain != qp.domain)
     return finish_locally(world, qp, request, IBV_WC_LOC_QP_OP_ERR);
   if (request.length > datagram_mtu) return finish_locally(world, qp, request, IBV_WC_LOC_LEN_ERR);

@@ -123,10 +123,11 @@ ibv_wc_status serve_atomic(World& world, Qp& qp, const Send& request, Buffer& in
 
 }  // namespace
 
-Qp* find_responder(World& world, Route route, std::uint32_t number) {
+Qp* find_responder(World& world, Route& route, std::uint32_t number) {
   Qp* qp = find_qp(world, number);
   if (qp == nullptr || !(qp->in(IBV_QPS_RTR) || qp->in(IBV_QPS_RTS))) return nullptr;
   const Device& device = *qp->owner->device;
+  route.far = qp->owner->cable;
   return !device.cut_off && world.topology.carries(route) && device.port == route.to->port ? qp : nullptr;
 }
 

@@ -40,7 +40,7 @@ void fill_tables(Context& context);
 void raise(World& world, Qp& qp, ibv_event_type type);
 void raise(World& world, Cq& cq, ibv_event_type type);
 void raise(World& world, Srq& srq, ibv_event_type type);
-void raise(World& world, Device& device, ibv_event_type type);
+void raise(World& world, Device& device, ibv_event_type type, const Cable* cable = nullptr);
 // Drops an object's unfetched events, and waits for the others to be acked.
 void settle_async_events(World& world, Context& context, AckCount& count);
 int get_async_event(World& world, Context& context, ibv_async_event& event);

@@ -60,7 +60,8 @@ void CmEvents::replace(const rdma_cm_event& original, const faults::BecomeEvent&
   pretending_ = true;
   switch (become.event) {
     case RDMA_CM_EVENT_DEVICE_REMOVAL:
-      orphan(original);
+      turn_away(original);
+      if (connections_.find(id) == nullptr) return;
       return remove_device(id, become.status, gates);
     case RDMA_CM_EVENT_ADDR_CHANGE:  // It is news of its own, and ends nothing (core/cma.c:
                                      // cma_netdev_change).

@@ -124,13 +124,14 @@ bool CmEvents::take(const rdma_cm_event& event) {
   // Its destroy has begun, and waits for this ack: the program's, unless the program never saw the id.
   if (owner == nullptr) return std::ranges::find(buried_, event.id) != buried_.end();
   if ((owner->silenced & bit(event.event)) != 0) {
-    orphan(event);
+    owner->removed ? turn_away(event) : orphan(event);
     return true;
   }
 
   const Victim victim{faults::Point::event(event.event), bench_.checker.subject(owner->id)};
   const faults::Traits traits = traits_of(*owner->id);
   injector_.visit(victim, traits);
+  if (raiser_.surveying()) raiser_.survey(victim, nullptr, event.id);
   const Strikes strikes =
       injector_.triggers().match(victim.point, victim.subject.label, [&](const auto& action) {
         return !is_raise(action) && faults::is_possible(action, victim.point, traits);
@@ -162,6 +163,14 @@ void CmEvents::orphan(const rdma_cm_event& request) {
   if (request.event != RDMA_CM_EVENT_CONNECT_REQUEST) return;
   connections_.find(request.id)->silenced = every_event;
   orphans_.push_back({request.listen_id, request.id});
+}
+
+// A listener that has lost its device leaves no peer waiting (core/cma.c: cma_process_remove).
+void CmEvents::turn_away(const rdma_cm_event& request) {
+  if (request.event != RDMA_CM_EVENT_CONNECT_REQUEST) return;
+  orphan(request);
+  connections_.intervene(Depth::inside_librdmacm,
+                         [&] { bench_.provider.rdma_reject(request.id, nullptr, 0); });
 }
 
 void CmEvents::ack(Invocation& call) {

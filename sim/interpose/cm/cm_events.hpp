@@ -70,6 +70,7 @@ class CmEvents {
   void fail_connect(const rdma_cm_event& original, rdma_cm_event_type type);
   void end_connection(rdma_cm_id* id, rdma_cm_event_type last, std::optional<int> status, const Gates& gates);
   void remove_device(rdma_cm_id* id, std::optional<int> status, const Gates& gates);
+  void turn_away(const rdma_cm_event& request);
   void orphan(const rdma_cm_event& request);
   void resolve_again(IdState& state);
 

@@ -47,6 +47,9 @@ bool CmQueue::has_deliverable(const rdma_event_channel* channel) const {
 
 void CmQueue::refresh(const Copy& changed) {
   readiness_.set_ready(changed.descriptor, has_deliverable(changed.channel));
+  if (bench_.watcher == nullptr) return;
+  const auto is_ready = [](const auto& copy) { return all_open(copy->gates); };
+  bench_.watcher->events_ready(static_cast<std::size_t>(std::ranges::count_if(queued_, is_ready)));
 }
 
 rdma_cm_event* CmQueue::deliver(const rdma_event_channel* channel) {

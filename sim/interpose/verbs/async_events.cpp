@@ -54,6 +54,8 @@ void AsyncEvents::raise(ibv_event_type type, ibv_qp* qp, const rdma_cm_id* id) {
   std::vector<ibv_qp*> broken = connections_.qps_on(context);
   std::erase_if(broken, [&](const ibv_qp* each) { return !breaks(event, each); });
   connections_.move_to_error(broken);
+  // InfiniBand obliges the device to say this itself, and it says so once.
+  if (type == IBV_EVENT_QP_LAST_WQE_REACHED && context->device->transport_type != IBV_TRANSPORT_IWARP) return;
   queued_.push_back({context, event});
   refresh(context);
 }

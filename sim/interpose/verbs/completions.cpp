@@ -151,6 +151,7 @@ Completions::Outcome Completions::judge(ibv_wc& completion, QpState& state,
   const Victim& victim = outcome.victim;
   const faults::Traits traits = traits_of(completion, state.qp, opcode);
   injector_.visit(victim, traits);
+  if (raiser_.surveying()) raiser_.survey(victim, state.qp, nullptr);
   injector_.passed(victim.point);
   const Strikes strikes =
       injector_.triggers().match(victim.point, victim.subject.label, [&](const auto& action) {

@@ -123,6 +123,25 @@ TEST_F(DataFaults, AFatalEventFlushesAndHoldsUpTheDestroyUntilItIsAcked) {
   ibv_ack_async_event(&event);
 }
 
+TEST_F(DataFaults, TheLastWqeIsReachedOnce) {
+  connect();
+  ibv_srq_init_attr size{.attr = {.max_wr = 1, .max_sge = 1}};
+  ibv_srq* srq = ibv_create_srq(client.pd, &size);
+  ibv_qp_init_attr wanted{
+      .send_cq = client.cq, .recv_cq = client.cq, .srq = srq, .cap = {1, 0, 1, 0}, .qp_type = IBV_QPT_RC};
+  ibv_qp* qp = ibv_create_qp(client.pd, &wanted);
+  ASSERT_NE(qp, nullptr);
+  arm("at=ibv_modify_qp,raise=QP_LAST_WQE_REACHED");
+  ibv_qp_attr init{.qp_state = IBV_QPS_INIT, .port_num = 1};
+  EXPECT_EQ(ibv_modify_qp(qp, &init, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS),
+            0);
+  ibv_async_event event = await_async(client, IBV_EVENT_QP_LAST_WQE_REACHED);
+  ibv_ack_async_event(&event);
+  EXPECT_FALSE(readable(client.id->verbs->async_fd, quiet_time));
+  ibv_destroy_qp(qp);
+  ibv_destroy_srq(srq);
+}
+
 TEST_F(DataFaults, APortEventLeavesTheConnectionWorking) {
   connect();
   arm("at=ibv_post_recv,raise=PORT_ERR");

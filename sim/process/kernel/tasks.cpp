@@ -158,6 +158,9 @@ Reply exit_task(Call& call) {
   Simulation& simulation = call.simulation();
   Thread& thread = call.thread;
   if (call.number == SYS_exit_group || thread.process.threads.size() == 1) {
+    thread.process.exited_in_haste = std::ranges::any_of(thread.process.threads, [&](const Thread* other) {
+      return other != &thread && (!other->call_under_way || !simulation.scheduler().is_asleep(other->task));
+    });
     thread.run(SYS_exit_group, call.args[0]);
     simulation.bury(thread.process);
     throw Gone{};

@@ -158,6 +158,7 @@ class CmDevice final : public File {
     const auto space = static_cast<rdma_port_space>(given.ps);
     if (const int error = create_id(world_, channel_, made, reinterpret_cast<void*>(given.uid), space))
       return error;
+    static_cast<Id*>(made)->path.near = &opener_.cable;
     if (space == RDMA_PS_IB) made->qp_type = static_cast<ibv_qp_type>(given.qp_type);
     return command.respond(given.response, ucma_abi_create_id_resp{static_cast<Id*>(made)->index});
   }

@@ -54,6 +54,12 @@ Word Verbs::address_of(const void* object) const {
   return found != addresses_.end() ? found->second : 0;
 }
 
+const Cq* Verbs::cq_at(const Process& process, Word address) const {
+  const auto found = handles_.find({process.id, address});
+  Cq* const* cq = found != handles_.end() ? std::get_if<Cq*>(&found->second.object) : nullptr;
+  return cq != nullptr ? *cq : nullptr;
+}
+
 Word Verbs::describe(Call& call) {
   const auto verb = static_cast<Verb>(call.number);
   if (verb == Verb::describe_device) {
@@ -99,6 +105,7 @@ Word Verbs::create(Call& call) {
     case Verb::open_device: {
       Context& context = adopt(call, fabric::context_of(open_device(world_, only_device(world_))));
       context.space = &thread.process;
+      context.cable = &thread.process.cable;
       const int descriptor = opened(open_async_events(thread, context));
       return amend<ibv_context>(call, [&](ibv_context& own) {
         own.async_fd = descriptor;

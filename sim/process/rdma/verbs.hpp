@@ -18,6 +18,8 @@ class Verbs {
   // Destroys what the process has left, as the kernel does.
   void release(const Process& process);
 
+  // Null if the process has none there.
+  [[nodiscard]] const fabric::Cq* cq_at(const Process& process, Word address) const;
   // 0 unless the program still has the object.
   [[nodiscard]] Word address_of(const void* object) const;
 

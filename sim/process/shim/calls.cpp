@@ -186,3 +186,9 @@ void on_system_call(int /*signal*/, siginfo_t* details, void* context) {
 }
 
 }  // namespace verbstorm::process::shim
+
+// See sim/core/own_call.hpp.
+extern "C" [[gnu::visibility("default")]] std::int64_t verbstorm_untrapped_call(
+    std::int64_t number, std::int64_t first, std::int64_t second, std::int64_t third, std::int64_t fourth) {
+  return verbstorm::process::shim::kernel(number, first, second, third, fourth);
+}

@@ -8,9 +8,9 @@
 #include "sim/core/files.hpp"
 #include "sim/core/finding_kinds.hpp"
 #include "sim/targets/program/fault_list.hpp"
+#include "sim/targets/program/search/suppressions.hpp"
+#include "sim/targets/program/search/timing_faults.hpp"
 #include "sim/targets/program/shared/board.hpp"
-#include "sim/targets/program/suppressions.hpp"
-#include "sim/targets/program/timing_faults.hpp"
 
 namespace verbstorm::exec {
 namespace {

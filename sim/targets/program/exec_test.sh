@@ -65,6 +65,13 @@ test_asan() {
   says 'heap-use-after-free'
 }
 
+# The script has long ended when the sanitizer gets its report through the pipe, which has room for one line.
+test_slow_asan_report() {
+  exits 1 --fault at=ibv_reg_mr,fail=ENOMEM -- \
+    sh -c '{ head -c 65436 /dev/zero; exec careless-asan; } 2>&1 | { sleep 12; cat >/dev/null; } & sleep 5'
+  finds memory-error
+}
+
 test_fork() {
   exits 1 -- careless fork
   finds used-after-fork
@@ -119,7 +126,7 @@ test_handled_refusals() {
 }
 
 test_possible_faults() {
-  exits 0 --sweep -- exacting nonblocking "$rxe"
+  exits 0 --sweep --only errors -- exacting nonblocking "$rxe"
   exits 0 --fault at=rdma_create_id,fail=ENOMEM -- exacting wake "$rxe"
   says 'rdma_create_id.*Cannot allocate memory'
   exits 0 --fault at=ADDR_RESOLVED,delay=10ms -- exacting wake "$rxe"
@@ -230,7 +237,7 @@ test_suppressions() {
 }
 
 test_sweep() {
-  exits 1 --sweep -- by-dlopen
+  exits 1 --sweep --only errors -- by-dlopen
   json '[.results[] | [.faults_fired, .verdict]] == [[0, "pass"], [1, "pass"], [1, "pass"], [1, "pass"], [1, "pass"], [1, "fail"]]'
   says "--fault 'at=ibv_poll_cq,process=by-dlopen\[1\],fail=EIO' -- by-dlopen"
   json '.results[-1].reproduced'
@@ -244,7 +251,7 @@ test_interrupted_sweep() {
 	if [ -e out/*/replay.yaml ]; then kill -TERM "$(cat campaign)"; sleep 60; fi
 	by-dlopen && by-dlopen
 	EOF_SCRIPT
-  verbstorm exec --sweep --json result.json --junit result.xml -- sh twice.sh >log 2>&1 &
+  verbstorm exec --sweep --only errors --json result.json --junit result.xml -- sh twice.sh >log 2>&1 &
   echo $! >campaign
   wait $! && fail "it passed"
   finds double-destroy
@@ -252,7 +259,6 @@ test_interrupted_sweep() {
   grep -q '<failure' result.xml && grep -q 'double destroy' out/report.html
 }
 
-# rping 44's event thread can come back to a channel that the main thread has destroyed.
 test_server() {
   # shellcheck disable=SC2016 # exec fills them in.
   exits 0 --server 'ucmatose -b $VERBSTORM_RXE_ADDR' -- ucmatose -s '{addr}'
@@ -272,9 +278,9 @@ test_server() {
   says 'cannot run no-such-server'
 }
 
-# On real devices a fuzz only holds and delays, so it cannot be counted on to find a given race.
+# On real devices a fuzz can only hold and delay threads, so it cannot be counted on to find a given race.
 test_timing_fuzz() {
-  exits 0 --fuzz --runs 3 --server 'connection-mended server {addr}' -- connection-mended client '{addr}'
+  exits 0 --fuzz --only timing --runs 3 --server 'connection-mended server {addr}' -- connection-mended client '{addr}'
   says 'not fully deterministic'
   says '3 runs in .* [1-9][0-9]* faults fired'
 }

@@ -4,6 +4,7 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <map>
 #include <sstream>
 
@@ -19,6 +20,7 @@ constexpr const char* rxe_variable = "VERBSTORM_RXE_ADDR";
 constexpr const char* siw_variable = "VERBSTORM_SIW_ADDR";
 
 std::string address_in(const Launch& launch, const char* variable) {
+  if (!launch.address.empty()) return launch.address;
   const char* address = launch.simulated() ? process::host_address : std::getenv(variable);
   if (address == nullptr)
     throw BadInput(fmt::format("set {} to the address of this machine's device", variable));
@@ -50,6 +52,13 @@ std::string preloadable(std::string_view name, const std::filesystem::path& fold
 
 }  // namespace
 
+bool Launch::needs_network() const {
+  return std::ranges::any_of(faults, [](const faults::Fault& fault) {
+    const auto* crash = std::get_if<faults::Crash>(&fault.action);
+    return crash != nullptr ? crash->silent : faults::comes_from_outside(fault.action);
+  });
+}
+
 std::vector<std::string> program_command(const Launch& launch) {
   std::vector<std::string> command = launch.command;
   if (launch.server.empty()) return command;
@@ -80,6 +89,8 @@ std::vector<std::string> environment_for(const Launch& launch, const std::filesy
     old = old.empty() ? value : value + ":" + old;
   };
   variables[folder_variable] = folder;
+  if (!launch.address.empty())
+    variables[launch.backend == Backend::siw ? siw_variable : rxe_variable] = launch.address;
   if (launch.simulated()) {
     prepend("LD_PRELOAD", preloadable(process::shim_name, folder));
     variables[rxe_variable] = variables[siw_variable] = process::host_address;
@@ -88,7 +99,8 @@ std::vector<std::string> environment_for(const Launch& launch, const std::filesy
     // The leak check stops the process with ptrace.
     variables["ASAN_OPTIONS"] += ":detect_leaks=0";
   }
-  prepend("LD_PRELOAD", preloadable(preload_name, folder));
+  prepend("LD_PRELOAD",
+          preloadable(fmt::format("{}{}.so", preload_name, launch.has_fixture ? "-testing" : ""), folder));
   // AddressSanitizer's runtime refuses to come second, though nothing that it needs is taken from it.
   prepend("ASAN_OPTIONS", "verify_asan_link_order=0");
   // In a sanitized build of the bench, the preload library needs that runtime in every process.

@@ -34,11 +34,22 @@ struct Launch {
   bool lenient = false;  // A fault that never fires is no finding.
   // Any process that exits with an error is one, whatever its script makes of that.
   bool check_exits = false;
+  bool must_recover = false;    // A fault is no excuse for an exit with an error.
+  bool delays_excused = false;  // The search chose the delays, so the program may time out.
+  // The search chose the faults, so a program that no fault has told anything may go on waiting.
+  bool silence_excused = false;
+  std::string aim;  // Selects the processes whose findings can be errors. Empty for all.
+  // What the clean run left behind, if leaks are to be compared with that. See verdict/leftovers.hpp.
+  std::optional<std::vector<std::string>> usual_leftovers;
+  bool is_unit_test = false;  // So it is skipped if it makes no RDMA call.
+  bool has_fixture = false;   // The program is linked with libverbstorm-testing.
+  std::string address;        // Replaces that of the real devices.
   // On the simulator.
+  bool pauses = true;               // If the schedule asks for them.
   bool calm = false;                // Threads run in the plain order, whatever the seed.
-  bool delays_excused = false;      // The search chose the delays, so the program may time out.
   std::optional<Finding> debugged;  // Its process gets gdb.
 
+  [[nodiscard]] bool needs_network() const;  // Some fault is an outage, or a crash in silence.
   [[nodiscard]] bool simulated() const { return backend == Backend::sim; }
 };
 

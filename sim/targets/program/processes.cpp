@@ -132,9 +132,17 @@ RunFolder::RunFolder(const Launch& launch) {
   board_->start = launch.simulated() ? Duration(process::monotonic_start_ns)
                                      : std::chrono::steady_clock::now().time_since_epoch();
   board_->visits_per_point = launch.visits_per_point;
+  board_->keeps_origins = launch.usual_leftovers || launch.visits_per_point > 0;
+  launch.aim.copy(board_->aim.data(), board_->aim.size() - 1);
   if (!launch.debugged) return;
   launch.debugged->process.copy(board_->debugged.data(), board_->debugged.size() - 1);
   board_->debugged_until = launch.debugged->time;
+}
+
+JournalContents RunFolder::journal_of(const ProcessRecord& slot) const {
+  const std::filesystem::path file =
+      journal_file(path_, static_cast<std::size_t>(&slot - board_->slots.data()));
+  return read_journal(std::filesystem::exists(file) ? read_file(file) : "");
 }
 
 RunFolder::~RunFolder() {

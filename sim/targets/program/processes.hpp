@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "sim/core/file_journal.hpp"
 #include "sim/targets/program/launch.hpp"
 #include "sim/targets/program/shared/board.hpp"
 
@@ -16,6 +17,9 @@ namespace verbstorm::exec {
 void require_interceptable(const Launch& launch);
 // The same for a file that has been found, and is called `program`.
 void require_interceptable(const std::filesystem::path& path, const std::string& program);
+
+// Whether the program itself is linked with libverbstorm-testing. Throws BadInput if it is missing.
+bool links_fixture(const std::string& program);
 
 // The folder that one run shares with its processes.
 class RunFolder {
@@ -30,6 +34,7 @@ class RunFolder {
   [[nodiscard]] std::span<ProcessRecord> slots() const {
     return std::span(board_->slots).first(board_->count);
   }
+  [[nodiscard]] JournalContents journal_of(const ProcessRecord& slot) const;
   [[nodiscard]] std::filesystem::path output_file() const { return path_ / "output"; }
 
  private:

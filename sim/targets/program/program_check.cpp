@@ -35,6 +35,16 @@ std::filesystem::path locate(const std::string& program) {
                   is_executable_file(program) ? fmt::format("; did you mean ./{}?", program) : ""));
 }
 
+struct ElfFile {
+  explicit ElfFile(const std::filesystem::path& path)
+      : descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC)) {
+    ::elf_version(EV_CURRENT);
+    elf.reset(::elf_begin(descriptor.get(), ELF_C_READ, nullptr));
+  }
+  host::Descriptor descriptor;
+  std::unique_ptr<Elf, int (*)(Elf*)> elf{nullptr, ::elf_end};
+};
+
 bool has_loader(Elf* file) {
   GElf_Phdr segment{};
   for (int index = 0; ::gelf_getphdr(file, index, &segment) != nullptr; ++index) {
@@ -45,6 +55,21 @@ bool has_loader(Elf* file) {
 
 }  // namespace
 
+bool links_fixture(const std::string& program) {
+  const ElfFile file(locate(program));
+  GElf_Shdr header{};
+  for (Elf_Scn* section = nullptr; (section = ::elf_nextscn(file.elf.get(), section)) != nullptr;) {
+    if (::gelf_getshdr(section, &header) == nullptr || header.sh_type != SHT_DYNAMIC) continue;
+    GElf_Dyn entry{};
+    for (int index = 0; ::gelf_getdyn(::elf_getdata(section, nullptr), index, &entry) != nullptr; ++index) {
+      const char* name =
+          entry.d_tag == DT_NEEDED ? ::elf_strptr(file.elf.get(), header.sh_link, entry.d_un.d_val) : nullptr;
+      if (name != nullptr && std::string_view(name).starts_with("libverbstorm-testing.so")) return true;
+    }
+  }
+  return false;
+}
+
 void require_interceptable(const Launch& launch) {
   std::vector programs{launch.command.front()};
   // The real devices' address may not be known yet.
@@ -54,10 +79,8 @@ void require_interceptable(const Launch& launch) {
 }
 
 void require_interceptable(const std::filesystem::path& path, const std::string& program) {
-  ::elf_version(EV_CURRENT);
-  const host::Descriptor descriptor(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
-  const std::unique_ptr<Elf, int (*)(Elf*)> file(::elf_begin(descriptor.get(), ELF_C_READ, nullptr),
-                                                 ::elf_end);
+  const ElfFile opened(path);
+  const auto& file = opened.elf;
   if (::elf_kind(file.get()) != ELF_K_ELF) return;  // A script.
 
   const auto refuse = [&](std::string_view why) {

@@ -41,7 +41,11 @@ class Debugger {
     gdb_ = host::checked(::fork(), "start gdb");
     if (gdb_ == 0) {
       ::dup2(errors_, STDERR_FILENO);
-      ::execlp("gdb", "gdb", "-q", "-iex", "handle SIGSYS SIG64 nostop noprint pass", "-p", target.c_str(),
+      // rdtsc and rdtscp fault too, so that the simulator can answer them.
+      ::execlp("gdb", "gdb", "-q", "-iex", "handle SIGSYS SIG64 SIGSEGV nostop noprint pass", "-p",
+               target.c_str(), "-ex", "catch signal SIGSEGV", "-ex",
+               "condition 1 $pc == $_siginfo._sifields._sigfault.si_addr || "
+               "(*(unsigned short*)$pc != 0x310f && *(unsigned short*)$pc != 0x010f)",
                nullptr);
       ::_exit(127);
     }
@@ -104,6 +108,7 @@ run::Outcome supervise_simulation(const Launch& launch, const RunFolder& folder,
        .attach_debugger = [&](const process::Process& process) { debugger.attach(process); }},
       *strategy);
   director.emplace(launch, folder, simulation);
+  simulation.scheduler().limit_pauses([&](Duration length) { return director->allows_pause(length); });
   simulation.scheduler().on_pause(
       [&](Duration length) { director->notice_pause(length, detail == Detail::all); });
 
@@ -132,6 +137,7 @@ run::Outcome simulate(const Launch& launch, std::uint64_t seed, run::Schedule sc
                 .choices = schedule.choices,
                 .exact = schedule.exact,
                 .recorded = schedule.recorded};
+  schedule.pauses &= launch.pauses;
   schedule.pause_limits = {.most = 6, .odds = 12, .longest = 100s};
   const RunFolder folder(launch);
   const run::MemoryFile file;

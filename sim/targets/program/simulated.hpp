@@ -1,7 +1,7 @@
 #pragma once
 
 #include "sim/run/schedule.hpp"
-#include "sim/targets/program/verdict.hpp"
+#include "sim/targets/program/verdict/verdict.hpp"
 
 namespace verbstorm::exec {
 

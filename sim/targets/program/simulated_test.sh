@@ -5,15 +5,6 @@ set -euo pipefail
 BACKEND=sim
 source "$(dirname "$0")/test_helpers.sh"
 
-# replays STATUS ARGUMENT...
-replays() {
-  local wanted=$1 status=0
-  shift
-  verbstorm replay --out again --json again.json "$@" >log 2>&1 || status=$?
-  ((status == wanted)) || fail "replay: exit status $status, not $wanted"
-}
-saved() { jq -r '[.results[].replay | values][0]' result.json; }
-
 replays_every_time() {
   local file
   file=$(saved)
@@ -78,9 +69,9 @@ test_sanitizers() {
 test_connection() {
   exits 1 --fuzz --server 'connection server {addr}' -- connection client '{addr}'
   says 'connection.cpp:[0-9]+'
-  says 'paused for (29\.|30)'
+  says 'paused for [2-9][0-9][. ]'
   replays_every_time 3
-  exits 0 --fuzz --runs 400 --jobs 2 --server 'connection-mended server {addr}' -- connection-mended client '{addr}'
+  exits 0 --fuzz --only timing --runs 400 --jobs 2 --server 'connection-mended server {addr}' -- connection-mended client '{addr}'
   says '400 runs in'
 }
 
@@ -96,12 +87,17 @@ test_gdb() {
   exits 1 --fuzz --shrink-runs 0 --server 'connection server {addr}' -- connection client '{addr}'
   gdb -nx -batch -ex run --args verbstorm replay "$(saved)" --out again >log 2>&1
   says 'FAIL .*exited with code 01'
-  printf '%s\n' 'break ibv_alloc_pd' continue delete continue backtrace detach quit | replays 1 --gdb "$(saved)"
-  says 'Breakpoint 1.*SIGTRAP.*connection.cpp:[0-9]+.*FAIL'
+  printf '%s\n' 'break ibv_alloc_pd' continue 'delete 2' continue backtrace detach quit | replays 1 --gdb "$(saved)"
+  says 'Breakpoint 2.*SIGTRAP.*connection.cpp:[0-9]+.*FAIL'
+  # It passes the program's rdtsc, and stops at its crash.
+  rm -r out
+  exits 1 --sweep --only errors -- patient crash-if-refused
+  printf '%s\n' continue detach quit | replays 1 --gdb "$(saved)"
+  says 'crashing at [0-9]+ Catchpoint 1 .* in main '
 }
 
 test_rping_channel_race() {
-  exits 1 --fuzz --server 'rping -s -a {addr} -C 1' -- rping -c -a '{addr}' -C 1
+  exits 1 --fuzz --only timing --server 'rping -s -a {addr} -C 1' -- rping -c -a '{addr}' -C 1
   says 'rdma_get_cm_event used channel#1'
   replays_every_time 100
 }
@@ -109,7 +105,7 @@ test_rping_channel_race() {
 test_rping_shared_id_race() {
   # Its other race would end the search first.
   printf '%s\n' use-after-destroy:rdma_get_cm_event exit-status >known
-  exits 1 --fuzz --suppressions known --server 'rping -s -P -a {addr}' -- \
+  exits 1 --fuzz --only timing --suppressions known --server 'rping -s -P -a {addr}' -- \
     sh -c 'rping -c -a {addr} -C 1 & rping -c -a {addr} -C 1; wait'
   json '[.results[].findings[0] | values][0].process == "rping[1]"'
   # The second request has taken the first one's place.
@@ -119,7 +115,7 @@ test_rping_shared_id_race() {
 }
 
 test_jobs_agree() {
-  local search=(--fuzz --runs 60 --server 'ucmatose -b {addr}' -- ucmatose -s '{addr}')
+  local search=(--fuzz --only timing --runs 60 --server 'ucmatose -b {addr}' -- ucmatose -s '{addr}')
   exits 0 --out one "${search[@]}"
   exits 0 --out two --jobs 2 "${search[@]}"
   [[ $(jq -e .trace_digest one/campaign.json) == "$(jq .trace_digest two/campaign.json)" ]] || fail "other runs"

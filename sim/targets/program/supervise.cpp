@@ -7,6 +7,7 @@
 #include <csignal>
 
 #include "sim/host/system.hpp"
+#include "sim/targets/program/outages.hpp"
 
 namespace verbstorm::exec {
 namespace {
@@ -22,8 +23,10 @@ constexpr Duration patience_for_an_ack = 5s;
 
 class Supervisor {
  public:
-  Supervisor(const Launch& launch, const RunFolder& folder)
-      : patience_(launch.patience),
+  Supervisor(const Launch& launch, const RunFolder& folder, RealOutages* outages)
+      : launch_(launch),
+        outages_(outages),
+        patience_(launch.patience),
         folder_(folder),
         board_(folder.board()),
         tree_(launch, folder),
@@ -32,7 +35,8 @@ class Supervisor {
   }
 
   Ending run() {
-    while (!tree_.await_end(tick)) {
+    while (!tree_.await_end(outages_ != nullptr ? tick / 10 : tick)) {
+      if (outages_ != nullptr) outages_->serve(launch_, folder_);
       notice_progress();
       start_client_if_due();
       if (const auto how = reason_to_stop()) {
@@ -70,6 +74,7 @@ class Supervisor {
     note_server_status();
     for (const pid_t member : tree_.members()) {
       record_signal(folder_.path().c_str(), {::getpid(), member, SIGTERM});
+      ending_.stopped.push_back(member);
       ::kill(member, SIGTERM);
     }
     program_ended_ = last_progress_ = board_.now();
@@ -98,7 +103,7 @@ class Supervisor {
     const Duration quiet = now - last_progress_;
     if (now - last_search_ >= between_searches && find_escapee()) return How::escaped;
     const auto writing_report = [](const ProcessRecord& slot) {
-      return slot.exiting || slot.fatal_signal != 0;
+      return slot.exiting || slot.fatal_signal != 0 || slot.in_sanitizer_report;
     };
     if (quiet < time_to_report && any_running(writing_report)) return std::nullopt;
     if (any_running([&](const ProcessRecord& slot) { return is_stuck(slot); })) return How::hung;
@@ -110,6 +115,7 @@ class Supervisor {
     if (quiet > std::min(patience_.peer_gone, patience_.quiet) && harmed_have_ended() && !awaits_ack(quiet)) {
       return How::peer_gone;
     }
+    if (quiet > patience_.quiet && may_wait_for_ever(launch_, board_)) return How::peer_gone;
     if (quiet > patience_.quiet && quiet < longest_disconnect && waits_only_for_the_kernel()) {
       if (any_running([](const ProcessRecord& slot) { return slot.harmed.load(); })) dismiss_peers();
       return std::nullopt;
@@ -174,11 +180,21 @@ class Supervisor {
     for (const ProcessRecord& slot : folder_.slots()) {
       if (!is_running(slot.pid)) continue;
       ending_.remaining.push_back(slot.name());
-      if (how == How::hung || how == How::endless) ending_.hung.push_back({&slot, is_stuck(slot)});
+      if (how == How::finished) continue;
+      ending_.hung.push_back({&slot,
+                              is_stuck(slot),
+                              {},
+                              study_idleness(slot, folder_.journal_of(slot), view_real_process(slot.pid))});
+    }
+    if (how != How::finished && !has_hung(launch_, folder_, ending_.hung, how == How::peer_gone)) {
+      ending_.how = How::peer_gone;
+      ending_.hung.clear();
     }
     stop_and_look(ending_.hung);
   }
 
+  const Launch& launch_;
+  RealOutages* outages_;
   Patience patience_;
   const RunFolder& folder_;
   Board& board_;
@@ -196,8 +212,32 @@ class Supervisor {
 
 }  // namespace
 
-Ending supervise(const Launch& launch, const RunFolder& folder) {
-  return Supervisor(launch, folder).run();
+Ending supervise(const Launch& launch, const RunFolder& folder, RealOutages* outages) {
+  return Supervisor(launch, folder, outages).run();
+}
+
+bool may_wait_for_ever(const Launch& launch, const Board& board) {
+  return launch.silence_excused && (board.final_harm || (board.silent_harm && !launch.must_recover));
+}
+
+bool has_hung(const Launch& launch, const RunFolder& folder, std::span<const Hung> left, bool peer_has_gone) {
+  if (std::ranges::any_of(left, [](const Hung& each) { return each.stuck || each.idleness.lost_wakeup; }))
+    return true;
+  if (peer_has_gone || may_wait_for_ever(launch, folder.board())) return false;
+  if (folder.board().first_harm.load() == Time{}) return true;
+  // Where one process is both ends, one of them may have given up.
+  if (launch.silence_excused && !launch.must_recover && folder.slots().size() == 1 && left.size() == 1 &&
+      left.front().slot->listens)
+    return left.front().slot->stalled;
+  if (left.size() == folder.slots().size()) return true;
+  // A server has dealt with its fault, and its client has given up.
+  if (!left.empty() && std::ranges::all_of(left, [](const Hung& each) { return each.idleness.only_listens; }))
+    return false;
+  const auto is_harmed = [](const Hung& each) { return each.slot->harmed.load(); };
+  return !launch.silence_excused || std::ranges::count_if(left, is_harmed) ==
+                                        std::ranges::count_if(folder.slots(), [](const ProcessRecord& slot) {
+                                          return slot.harmed.load();
+                                        });
 }
 
 }  // namespace verbstorm::exec

@@ -3,20 +3,22 @@
 #include <string>
 #include <vector>
 
-#include "sim/targets/program/hang.hpp"
 #include "sim/targets/program/processes.hpp"
+#include "sim/targets/program/verdict/hang.hpp"
 
 namespace verbstorm::exec {
 
 // Linux ends a disconnect that the peer does not answer after 77 s.
 inline constexpr Duration longest_disconnect = std::chrono::seconds(90);
 
+class RealOutages;
+
 struct Ending {
   enum class How : std::uint8_t {
     finished,   // Perhaps leaving processes behind.
     hung,       // No process gets anywhere.
     endless,    // They do, and never finish.
-    peer_gone,  // Those that are left wait for one that a fault made give up.
+    peer_gone,  // Those that are left wait for one that a fault made give up, or cut them off from.
     escaped,    // A process uses RDMA unseen.
   };
   How how = How::finished;
@@ -29,7 +31,12 @@ struct Ending {
   Duration longest_quiet{};
   std::vector<Hung> hung;  // After `hung` or `endless`: each process that was still there.
 
+  std::vector<pid_t> stopped;  // Those of a server that were still running when it was asked to stop.
+
   // From the simulator.
+  bool server_was_idle = false;  // For so long before that, that no timer of its own is likely to be left.
+  std::vector<pid_t> exited_in_haste;  // While another of their threads was about to go on.
+  Time first_long_pause = never;
   struct Pause {
     pid_t process;
     pid_t thread;
@@ -44,6 +51,12 @@ struct Ending {
 };
 
 // Runs the program until it ends, or has to be ended.
-Ending supervise(const Launch& launch, const RunFolder& folder);
+Ending supervise(const Launch& launch, const RunFolder& folder, RealOutages* outages);
+
+// Whether the faults that have fired leave a correct program waiting, with nothing to tell it why.
+bool may_wait_for_ever(const Launch& launch, const Board& board);
+// Whether a run that gets no further has hung, as opposed to being left waiting by a peer that has given up.
+// `left` are the processes that are still there.
+bool has_hung(const Launch& launch, const RunFolder& folder, std::span<const Hung> left, bool peer_has_gone);
 
 }  // namespace verbstorm::exec

@@ -29,3 +29,12 @@ finds() { json "[.results[].findings[].kind] | index(\"$1\")"; }
 warns() { json "[.results[].warnings[].kind] == [\"$1\"]"; }
 finds_nothing() { json '[.results[] | .findings[], .warnings[]] == []'; }
 fired() { json ".results[0].faults_fired == $1"; }
+
+# replays STATUS ARGUMENT...
+replays() {
+  local wanted=$1 status=0
+  shift
+  verbstorm replay --out again --json again.json "$@" >log 2>&1 || status=$?
+  ((status == wanted)) || fail "replay: exit status $status, not $wanted"
+}
+saved() { jq -r '[.results[].replay | values][0]' result.json; }

@@ -109,7 +109,7 @@ case_outside_project() {
   cmake -S outside -B built -G Ninja -DCMAKE_PREFIX_PATH="$prefix"
   cmake --build built
   ctest --test-dir built --output-on-failure | tee results
-  grep -q 'out of 4' results
+  grep -q 'out of 6' results
 }
 
 # Slurm's part is played by two variables, and by a srun that runs its tasks in turn.

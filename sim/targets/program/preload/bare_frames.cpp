@@ -19,7 +19,8 @@ int place_in_module(dl_phdr_info* module, std::size_t /*size*/, void* argument) 
     std::error_code ignored;
     const std::string_view file = module->dlpi_name;
     if (file.empty()) {
-      frame.module = std::filesystem::read_symlink("/proc/thread-self/exe", ignored);
+      static const std::string program = std::filesystem::read_symlink("/proc/thread-self/exe", ignored);
+      frame.module = program;
     } else {
       frame.module =
           file.find('/') != std::string_view::npos ? std::filesystem::absolute(file, ignored) : file;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <set>
 
 #include "sim/core/file_journal.hpp"
@@ -23,13 +24,24 @@ class Session final : private Journal, private interpose::Watcher {
   ThreadEnvironment& environment() { return environment_; }
   [[nodiscard]] const char* maps_copy() const { return maps_copy_.c_str(); }
 
+  // The GoogleTest fixture brings a fabric of its own. Until leave(), calls go to that, and the fixture's
+  // journal and watcher hear of them too. These two are called without the lock.
+  interpose::Pipeline& enter(const Provider& fabric, const checks::Options& checks, Journal& journal,
+                             interpose::Watcher& outages);
+  void leave();
+  Recorder& recorder() { return recorder_; }
+
   // Called without the environment's lock.
   void finish(int exit_status);
   // Takes no lock at all, so it can report the death of a thread that holds it.
   void report_directly(Finding finding);
 
  private:
-  void arm(const std::filesystem::path& folder);
+  void read_faults(const std::filesystem::path& folder);
+  void start_pipeline(const Provider& provider, checks::Options checks);
+  void note_changes();
+  void note_arming(const Call& call);
+  void keep_late_visits();
   void add_fact(std::string_view key, std::string_view value);
   void note_retries(const Call& call);
   bool may_have_stalled(const Call& call);
@@ -44,9 +56,11 @@ class Session final : private Journal, private interpose::Watcher {
   void delivered(faults::Point point, Label label, bool ok) override;
   void checked(const Call& call) override;
   void visited(const faults::Visit& visit) override;
+  void visited_again(const faults::Visit& visit) override;
+  void events_ready(std::size_t count) override;
+  void bring_about(std::size_t fault, const faults::Action& action, Label label) override;
   void disconnects_pending(std::size_t count) override;
   void uses_device(const ibv_device& device) override;
-  void fired(const faults::Fault& fault, Label label) override;
   void note_progress();
 
   Board& board_;
@@ -56,10 +70,14 @@ class Session final : private Journal, private interpose::Watcher {
   FileJournal file_;
   ThreadEnvironment environment_;
   Recorder recorder_{environment_, *this, true};
-  interpose::Pipeline pipeline_;
+  std::optional<interpose::Pipeline> pipeline_;
+  Journal* fixtures_journal_ = nullptr;
+  interpose::Watcher* fixtures_outages_ = nullptr;
   bool forked_;
   bool debugged_ = false;
-  std::vector<std::size_t> fault_numbers_;  // Where each armed fault stands among those of all processes.
+  // Those for this process, and where each stands among those of all. The fixture may arm more after them.
+  std::vector<std::pair<faults::Fault, std::size_t>> faults_;
+  std::vector<faults::Visit> late_visits_;  // The latest of each point, not yet in the journal.
   std::set<std::string> devices_;
   std::vector<bool> introduced_;  // By task.
   std::string retries_on_;        // A device whose `retries_fact` is due with the next send.
@@ -71,6 +89,8 @@ class Session final : private Journal, private interpose::Watcher {
 
 // Null until this process has called rdma-core.
 Session* current_session();
+// Begins it if need be. Null outside `verbstorm exec`.
+Session* start_session();
 // Null outside `verbstorm exec`.
 const char* run_folder();
 // Tells the launcher, which may be waiting to start a client.

@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdarg>
 
 #include "sim/core/fatal_signal.hpp"
@@ -79,13 +80,19 @@ void copy_maps(const char* copy) {
 }
 
 // The heap may be locked or broken, so this allocates nothing and leaves the words to the launcher.
+void note_crash_site(Session& session, const siginfo_t& details, const void* from) {
+  ProcessRecord& slot = session.slot();
+  slot.null_access = is_null_access(details);
+  slot.crashed_task = session.environment().task();
+  slot.crash_stack = capture_stack(from);
+}
+
 void on_fatal_signal(int signal, siginfo_t* details, void* /*context*/) {
   if (Session* session = current_session()) {
     ProcessRecord& slot = session->slot();
-    if (int none = 0; slot.fatal_signal.compare_exchange_strong(none, signal)) {
-      slot.null_access = is_null_access(*details);
-      slot.crashed_task = session->environment().task();
-      slot.crash_stack = capture_stack(__builtin_return_address(0));
+    if (int none = 0; slot.fatal_signal.compare_exchange_strong(
+            none, slot.in_own_handler ? slot.handled_signal.load() : signal)) {
+      if (!slot.in_own_handler) note_crash_site(*session, *details, __builtin_return_address(0));
       copy_maps(session->maps_copy());
       slot.crash_described = true;
     }
@@ -94,6 +101,45 @@ void on_fatal_signal(int signal, siginfo_t* details, void* /*context*/) {
   }
   next_signal(signal, SIG_DFL);
   ::raise(signal);
+}
+
+// A program's own handler of a crash prints what it can, and may well fail again on the way. The first place
+// is the one that matters, so it is noted before that handler runs. It counts only if the process then dies.
+std::array<struct sigaction, NSIG> own_handlers;
+
+void before_own_handler(int signal, siginfo_t* details, void* context) {
+  const struct sigaction own = own_handlers.at(static_cast<std::size_t>(signal));
+  Session* session = current_session();
+  const bool outermost = session != nullptr && !session->slot().in_own_handler.exchange(true);
+  if (outermost) {
+    note_crash_site(*session, *details, __builtin_return_address(0));
+    if (session->slot().handled_signal.exchange(signal) == 0) copy_maps(session->maps_copy());
+  }
+  (own.sa_flags & SA_SIGINFO) != 0 ? own.sa_sigaction(signal, details, context) : own.sa_handler(signal);
+  if (outermost) session->slot().in_own_handler = false;
+}
+
+bool is_wrapped(sighandler_t handler) {
+  return reinterpret_cast<void*>(handler) == reinterpret_cast<void*>(before_own_handler);
+}
+
+int change_fatal_action(int signal, const struct sigaction* action, struct sigaction* before) {
+  struct sigaction& own = own_handlers.at(static_cast<std::size_t>(signal));
+  const struct sigaction earlier = own;
+  struct sigaction wrapped{};
+  if (action != nullptr && action->sa_handler != SIG_DFL && action->sa_handler != SIG_IGN &&
+      !is_wrapped(action->sa_handler)) {
+    own = wrapped = *action;
+    wrapped.sa_sigaction = before_own_handler;
+    wrapped.sa_flags |= SA_SIGINFO;
+    action = &wrapped;
+  }
+  const int result = next_sigaction(signal, action, before);
+  if (result == 0 && before != nullptr && is_wrapped(before->sa_handler)) {
+    before->sa_sigaction = earlier.sa_sigaction;
+    before->sa_flags = (before->sa_flags & ~SA_SIGINFO) | (earlier.sa_flags & SA_SIGINFO);
+  }
+  return result;
 }
 
 bool is_ours(sighandler_t handler) {
@@ -111,6 +157,11 @@ void take_over(int signal) {
 void on_sanitizer_report(const char* text) {
   Session* session = current_session();
   if (session == nullptr) return;
+  if (ProcessRecord& slot = session->slot(); slot.in_own_handler) {
+    slot.fatal_signal = slot.handled_signal.load();
+    slot.crash_described = true;
+    return;
+  }
   Finding finding{.kind = "memory-error", .message = "AddressSanitizer stopped the program"};
   for (std::string_view rest = text; !rest.empty();) {
     const std::string_view line = rest.substr(0, rest.find('\n'));
@@ -148,13 +199,28 @@ void catch_crashes() {
 extern "C" {
 using namespace verbstorm::exec;
 
+// AddressSanitizer calls this first, and can then take seconds to name the lines of its report.
+void __asan_on_error() {
+  if (Session* session = current_session()) session->slot().in_sanitizer_report = true;
+}
+
 int sigaction(int signal, const struct sigaction* action, struct sigaction* before) noexcept {
-  const int result = next_definition(next_sigaction, "sigaction")(signal, action, before);
+  next_definition(next_sigaction, "sigaction");
+  const bool fatal = std::ranges::count(verbstorm::fatal_signals, signal) != 0;
+  const int result = (fatal ? change_fatal_action : next_sigaction)(signal, action, before);
   if (result == 0 && before != nullptr && is_ours(before->sa_handler)) *before = {};
   return result;
 }
 
 sighandler_t signal(int signal, sighandler_t handler) noexcept {
+  if (std::ranges::count(verbstorm::fatal_signals, signal) != 0) {
+    struct sigaction action{};
+    struct sigaction earlier{};
+    action.sa_handler = handler;
+    action.sa_flags = SA_RESTART;
+    sigaddset(&action.sa_mask, signal);
+    return sigaction(signal, &action, &earlier) == 0 ? earlier.sa_handler : SIG_ERR;
+  }
   const sighandler_t before = next_definition(next_signal, "signal")(signal, handler);
   return is_ours(before) ? SIG_DFL : before;
 }

@@ -22,7 +22,7 @@ pthread_mutex_t starting = PTHREAD_MUTEX_INITIALIZER;
 
 void on_load();
 
-void start_session() {
+void begin_if_due() {
   if (own_session.load(std::memory_order_acquire) != nullptr) return;
   const int error = errno;
   on_load();  // Another library's constructor may be calling before this one's has run.
@@ -75,6 +75,11 @@ const char* run_folder() {
   return folder;
 }
 
+Session* start_session() {
+  begin_if_due();
+  return own_session;
+}
+
 Session* current_session() {
   return own_session;
 }
@@ -82,7 +87,7 @@ Session* current_session() {
 }  // namespace verbstorm::exec
 
 void verbstorm_before_any_call() {
-  verbstorm::exec::start_session();
+  verbstorm::exec::begin_if_due();
 }
 
 // The bench is still at work then, so none of its own statics may be destroyed.

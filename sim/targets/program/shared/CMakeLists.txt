@@ -1,1 +1,2 @@
 verbstorm_library(verbstorm_exec_shared LINK verbstorm_faults)
+target_link_libraries(verbstorm_exec_shared PRIVATE cereal::cereal)

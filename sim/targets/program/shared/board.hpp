@@ -18,7 +18,8 @@
 namespace verbstorm::exec {
 
 inline constexpr const char* folder_variable = "VERBSTORM_EXEC_FOLDER";
-inline constexpr std::string_view preload_name = "libverbstorm-preload.so";
+// Its file's name goes on with ".so", or with "-testing.so" for the one that has the GoogleTest fixture too.
+inline constexpr std::string_view preload_name = "libverbstorm-preload";
 
 // A call in which a thread may be asleep.
 struct WaitingCall {
@@ -41,12 +42,22 @@ struct ProcessRecord {
   std::atomic<bool> stalled;        // Its last `stalls_fact` is not empty.
   std::atomic<bool> disconnecting;  // It has sent a disconnect that the kernel has yet to end.
   std::atomic<bool> send_pending;   // No send has completed since it last posted one.
+  std::atomic<bool> aimed_at;       // Board::aim selects it.
+  std::atomic<bool> listens;        // Or it has done.
+  std::atomic<bool> crashed_by_fault;
+  std::atomic<std::uint32_t> outage;         // A fault's number from 1, until the launcher has begun it.
+  std::atomic<std::uint32_t> events_ready;   // CM events that faults have made, or let go.
+  std::array<std::atomic<bool>, 256> armed;  // For each of its first CQs, by number.
   std::atomic<int> journal_error;
   std::atomic<bool> exiting;
+  std::atomic<bool> main_returned;
   std::atomic<int> exit_status;
   std::array<WaitingCall, 32> waiting;
 
   std::atomic<int> fatal_signal;
+  std::atomic<bool> in_sanitizer_report;
+  std::atomic<int> handled_signal;  // The last such signal that went to a handler of the program's.
+  std::atomic<bool> in_own_handler;
   std::atomic<bool> crash_described;  // By these, and by its maps_file().
   bool null_access;
   TaskId crashed_task;
@@ -73,6 +84,11 @@ struct Board {
 
   Duration start;  // On the monotonic clock.
   std::uint32_t visits_per_point;
+  bool keeps_origins;              // Each `made_fact` has its stack.
+  std::array<char, 256> aim;       // Selects processes, as a fault's `process` does.
+  std::atomic<Time> first_harm;    // When a fault first did more than delay, or 0.
+  std::atomic<bool> silent_harm;   // Some fault that has fired is faults::is_silent(),
+  std::atomic<bool> final_harm;    // or faults::is_final().
   std::atomic<bool> bench_failed;  // In some process the bench could not be set up, or broke an invariant.
   std::atomic<bool> program_ended;
   std::atomic<int> wait_status;
@@ -110,11 +126,20 @@ bool selects(std::string_view selector, const ProcessRecord& slot, std::string_v
 
 // The keys of a journal's facts.
 inline constexpr std::string_view device_fact = "device";
-inline constexpr std::string_view visit_fact = "visit";    // A faults::Visit.
+inline constexpr std::string_view visit_fact = "visit";  // A faults::Visit.
+inline constexpr std::string_view made_fact = "made";    // A MadeObject.
+inline constexpr std::string_view gone_fact = "gone";    // A GoneFact.
+// A MadeObject with nothing but frames: where a fault made a call fail.
+inline constexpr std::string_view failure_fact = "failure";
 inline constexpr std::string_view thread_fact = "thread";  // A ThreadFact.
 inline constexpr std::string_view stalls_fact =
     "stalls";  // Lines that would explain a hang. The last counts.
 inline constexpr std::string_view retries_fact = "retries";  // A device on which it sends with retry_count 7.
+
+struct GoneFact {
+  ObjectRef object;
+  Time time;
+};
 
 struct ThreadFact {
   TaskId task;

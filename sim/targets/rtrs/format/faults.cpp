@@ -32,8 +32,7 @@ void check_can_fire(const faults::Fault& fault, const Scenario& scenario) {
 
 faults::Fault read_fault(const Node& node, const Context& context) {
   return input::read_fault(node, [&](const faults::Fault& fault) {
-    if (!fault.process.empty())
-      throw faults::BadFault("process", "'process' is for verbstorm exec; use 'side'");
+    require_no_program(fault);
     if (!context.scenario.lenient) check_can_fire(fault, context.scenario);
   });
 }

@@ -46,7 +46,8 @@ class ScenarioInput final : public run::Input {
     if (settings_.options.backend != Backend::sim) file.profile.clear();
     return to_yaml(file);
   }
-  [[nodiscard]] std::string rerun_command(const std::filesystem::path& file) const override {
+  [[nodiscard]] std::string rerun_command(const std::filesystem::path& file,
+                                          std::string_view /*kind*/) const override {
     return settings_.rerun_command(file);
   }
 
@@ -108,7 +109,7 @@ class ScenarioTarget final : public run::Target {
   }
   void learn(const Outcome& baseline) override { visits_ = baseline.processes.front().visits; }
 
-  [[nodiscard]] run::InputPtr generate(std::uint64_t bits) const override {
+  [[nodiscard]] run::InputPtr generate(std::uint64_t /*number*/, std::uint64_t bits) const override {
     if (lenient_) return lenient_;
     Scenario drawn = scenario::generate(bits);
     if (settings_.fixed_profile) drawn.profile = settings_.options.profile;

@@ -14,3 +14,4 @@ target_link_libraries(uses_fixture PRIVATE verbstorm::testing GTest::gtest_main 
 add_test(NAME uses_fixture COMMAND uses_fixture)
 
 verbstorm_add_scenarios(. BACKENDS sim rxe)
+verbstorm_add_gtests(uses_fixture RUNS 20)

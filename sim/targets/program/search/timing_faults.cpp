@@ -1,4 +1,4 @@
-#include "sim/targets/program/timing_faults.hpp"
+#include "sim/targets/program/search/timing_faults.hpp"
 
 #include <algorithm>
 

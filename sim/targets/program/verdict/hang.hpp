@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "sim/core/file_journal.hpp"
-#include "sim/targets/program/shared/board.hpp"
+#include "sim/targets/program/verdict/idleness.hpp"
 
 // Explains a hang from outside, with no help from the process: it may have no thread left that could give
 // any.
@@ -21,6 +21,7 @@ struct Hung {
     std::vector<Frame> frames;  // Empty where tracing is forbidden.
   };
   std::vector<Thread> threads;
+  Idleness idleness;
 };
 
 // Stops the processes for good, and fills in their threads.

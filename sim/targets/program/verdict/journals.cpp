@@ -1,4 +1,4 @@
-#include "sim/targets/program/journals.hpp"
+#include "sim/targets/program/verdict/journals.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -14,6 +14,7 @@
 #include "sim/core/units.hpp"
 #include "sim/host/system.hpp"
 #include "sim/net/devices.hpp"
+#include "sim/targets/program/verdict/leftovers.hpp"
 
 namespace verbstorm::exec {
 namespace {
@@ -77,10 +78,11 @@ class Collector {
 
  private:
   void read_process(const ProcessRecord& slot, std::size_t index) {
-    const std::filesystem::path file = journal_file(folder_.path(), index);
-    JournalContents journal = read_journal(std::filesystem::exists(file) ? read_file(file) : "");
+    JournalContents journal = folder_.journal_of(slot);
     Process& process = outcome_.processes.emplace_back(Process{slot.name()});
     if (slot.exiting) process.exit_status = slot.exit_status;
+    process.aimed_at = slot.aimed_at;
+    if (launch_.visits_per_point > 0) process.leftovers = describe_leftovers(slot, journal, ending_);
     for (const auto& [key, value] : journal.facts) {
       if (key == device_fact) devices_.insert(value);
       if (key == visit_fact) process.visits.push_back(from_bytes<faults::Visit>(value));
@@ -91,15 +93,18 @@ class Collector {
     add_pauses(slot, journal);
     apply_revisions(journal.findings);
     for (Finding& finding : journal.findings) {
-      if (detail_ == Detail::errors && finding.severity != Severity::error) continue;
+      if (detail_ == Detail::errors && (finding.severity != Severity::error || !slot.aimed_at)) continue;
       for (TitledStack& stack : finding.stacks) stack.frames = symbolise_from_files(stack.frames);
     }
     if (std::optional<Finding> last = how_it_ended(slot, index, journal)) {
+      if (last->kind == "leak")
+        std::erase_if(journal.findings, [](const Finding& each) { return each.kind == "leak"; });
       if (last->task != 0) last->task_name = task_name(journal, last->task);
       journal.findings.push_back(std::move(*last));
     }
     for (Finding& finding : journal.findings) {
       finding.process = process.name;
+      if (!slot.aimed_at) finding.severity = Severity::warning;
       outcome_.result.findings.push_back(std::move(finding));
     }
     for (TraceLine& line : journal.trace) {
@@ -132,31 +137,43 @@ class Collector {
       return finding;
     }
     Finding crash{.kind = "crash", .time = journal.trace.empty() ? Time{} : journal.trace.back().time};
-    if (slot.fatal_signal != 0) {
-      crash.message = fmt::format("{} {}", slot.name(), describe_crash(slot.fatal_signal, slot.null_access));
-      if (!slot.crash_described) return crash;
+    const int signal = unsent_death(signals_, slot);
+    const bool despite_handler = slot.handled_signal != 0 && std::ranges::count(fatal_signals, signal) != 0;
+    if (slot.fatal_signal != 0 || despite_handler) {
+      const int first = slot.fatal_signal != 0 ? slot.fatal_signal : slot.handled_signal;
+      crash.message = fmt::format("{} {}", slot.name(), describe_crash(first, slot.null_access));
+      if (!slot.crash_described && !despite_handler) return crash;
       crash.task = slot.crashed_task;
       crash.stacks = {
           {"crashed at", symbolise_from_maps(maps_file(folder_.path(), index), slot.crash_stack)}};
       return crash;
     }
-    const int signal = unsent_death(signals_, slot);
-    if (signal == 0 || has_kind(journal.findings, "memory-error")) return std::nullopt;
+    if (slot.crashed_by_fault || has_kind(journal.findings, "memory-error")) return std::nullopt;
+    if (signal == 0) {
+      const bool signalled = std::ranges::any_of(signals_, [&](const SignalRecord& record) {
+        return record.sender != 0 && (record.target == slot.pid || record.target == 0);
+      });
+      return find_error_path_leak(launch_, folder_.board(), slot, journal, ending_, signalled);
+    }
     crash.message = fmt::format("{} was killed by {}, which no other process of the test sent it",
                                 slot.name(), signal_name(signal));
     return crash;
   }
 
-  // When one process hangs, its peers wait too. The error is the one that is stuck, or that a fault harmed.
+  // When one process hangs, its peers wait too. The error is the one that is stuck, or else that has
+  // work waiting, or else that a fault harmed.
   void weigh_hang(Finding& finding, const Hung& hung) const {
-    const auto guilt = [](const Hung& each) { return each.stuck ? 2 : each.slot->harmed ? 1 : 0; };
+    const auto guilt = [](const Hung& each) {
+      return std::tuple{each.stuck, each.idleness.lost_wakeup, each.idleness.has_work,
+                        each.slot->harmed.load()};
+    };
     if (std::ranges::any_of(ending_.hung, [&](const Hung& other) { return guilt(other) > guilt(hung); })) {
       finding.kind = "left-waiting";
       finding.severity = Severity::warning;
     } else if (ending_.how == Ending::How::endless) {
       finding.details.insert(finding.details.begin(), finding.message);
-      finding.message = fmt::format("{} is still at work after {}", hung.slot->name(),
-                                    format_duration(launch_.patience.total));
+      finding.message =
+          fmt::format("{} is still at work, far longer than in the clean run", hung.slot->name());
     }
   }
 

@@ -1,4 +1,4 @@
-#include "sim/targets/program/finding_file.hpp"
+#include "sim/targets/program/search/finding_file.hpp"
 
 #include "sim/core/units.hpp"
 #include "sim/fabric/profile.hpp"
@@ -43,6 +43,12 @@ input::Keys keys_of(FindingFile& file) {
           {"check_exits", flag(launch.check_exits)},
           {"plain_order", flag(launch.calm)},
           {"delays_excused", flag(launch.delays_excused)},
+          {"silence_excused", flag(launch.silence_excused)},
+          {"must_recover", flag(launch.must_recover)},
+          {"process", text(launch.aim)},
+          {"usual_leftovers",
+           maybe(launch.usual_leftovers,
+                 [](std::vector<std::string>& entries) { return list(entries, max_values, text); })},
           {"replay", maybe(file.heading.recording, run::recording_codec)}};
 }
 

@@ -1,4 +1,5 @@
-#include "sim/targets/program/hang.hpp"
+#include "sim/targets/program/verdict/hang.hpp"
+#include "sim/core/thread_environment.hpp"
 
 #include <fmt/core.h>
 
@@ -27,17 +28,20 @@ bool comes_to_a_stop(const std::filesystem::path& thread, std::chrono::steady_cl
   }
 }
 
-std::vector<std::string> waits_of(const ProcessRecord& slot, const JournalContents& journal) {
+std::vector<std::string> waits_of(const Hung& process, const JournalContents& journal) {
   std::vector<std::string> lines;
   const auto facts = journal.facts | std::views::reverse;
   const auto stalls = std::ranges::find_if(facts, [](const auto& fact) { return fact.first == stalls_fact; });
   std::istringstream text(stalls != facts.end() ? stalls->second : "");
   for (std::string line; std::getline(text, line);) lines.push_back(line);
-  for (const WaitingCall& call : slot.waiting) {
+  const auto& idle = process.idleness;
+  if (idle.has_work) lines.insert(lines.end(), idle.lines.begin(), idle.lines.end());
+  for (const WaitingCall& call : process.slot->waiting) {
     if (call.task == 0) continue;
     lines.push_back(fmt::format("\"{}\" has been in {} since {:.3f} s", task_name(journal, call.task),
                                 name(call.op), std::chrono::duration<double>(call.since.load()).count()));
   }
+  if (!idle.has_work) lines.insert(lines.end(), idle.lines.begin(), idle.lines.end());
   return lines;
 }
 
@@ -69,21 +73,29 @@ void stop_and_look(std::span<Hung> processes) {
 }
 
 Finding explain_hang(const Hung& process, const JournalContents& journal, const std::string& profile) {
-  Finding finding{.kind = "hang", .details = waits_of(*process.slot, journal)};
+  Finding finding{.kind = "hang", .details = waits_of(process, journal)};
   if (finding.details.empty()) {
     finding.message = process.slot->name() + " gets no further, and is not waiting in rdma-core";
   } else {
     finding.message = fmt::format("{} gets no further: {}", process.slot->name(), finding.details.front());
     finding.details.erase(finding.details.begin());
   }
-  if (!process.stuck && process.slot->send_pending && retries_for_ever(journal, profile)) {
+  finding.details.insert(finding.details.end(), process.idleness.asides.begin(),
+                         process.idleness.asides.end());
+  if (!process.stuck && !process.idleness.has_work && process.slot->send_pending &&
+      retries_for_ever(journal, profile)) {
     finding.details.insert(
         finding.details.begin(),
         "It sends with retry_count = 7, with which rxe retries for ever: a send to a peer that "
         "has gone, such as a keep-alive, never fails there. Use 6 or less.");
   }
-  for (const Hung::Thread& thread : process.threads) {
-    if (thread.frames.empty()) continue;
+  // A library's own threads come last, and those that never used RDMA before them.
+  std::vector<Hung::Thread> threads = process.threads;
+  std::ranges::stable_sort(threads, {}, [&](const Hung::Thread& thread) {
+    return std::pair(culprit(thread.frames) == nullptr, task_of(thread.id, journal) == 0);
+  });
+  for (const Hung::Thread& thread : threads) {
+    if (thread.frames.empty() || thread.name == ThreadEnvironment::timer_thread_name) continue;
     const TaskId task = task_of(thread.id, journal);
     const std::string who = task != 0             ? fmt::format("\"{}\"", task_name(journal, task))
                             : thread.name.empty() ? "a thread that made no RDMA call"

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -11,7 +12,7 @@ namespace verbstorm::exec {
 
 // Findings that the user knows about. A line is `kind` or `kind:pattern`, where the pattern is a glob for
 // part of the message, of the process's name, or of a function, file or library in any of the finding's
-// stacks.
+// stacks. One that begins with @ is for the whole of the finding's own place, as suppression_for() gives it.
 class Suppressions {
  public:
   // Throws BadInput, with the file's name and the line.
@@ -37,5 +38,11 @@ class Suppressions {
   };
   std::vector<Entry> entries_;
 };
+
+// A line that hides this finding after the code around it has moved, and as little else as can be.
+std::string suppression_for(const Finding& finding);
+
+// Adds to `file` those lines of `found` that it lacks, and returns how many. Either may be missing.
+std::size_t merge_suppressions(const std::filesystem::path& found, const std::filesystem::path& file);
 
 }  // namespace verbstorm::exec
