@@ -23,7 +23,7 @@ test_link() {
 test_route() {
   exits 0 --fault 'process=patient client,network=no_route' "${pair[@]}"
   says 'giving up'
-  exits 0 --must-recover --fault 'process=patient client,network=no_route,for=1s' "${pair[@]}"
+  exits 0 --must-recover --fault 'at=rdma_resolve_addr,network=no_route,for=6s' "${pair[@]}"
   says 'trying again.* 3 replies'
 }
 
@@ -37,7 +37,7 @@ test_crash() {
   fired 1
   says 'the client has left'
   # The server has nothing to send, so nothing tells it.
-  exits 0 --timeout 10s --fault 'at=ibv_post_send,process=patient server,nth=2,crash=silent' "${pair[@]}"
+  exits 0 --timeout 25s --fault 'at=ibv_post_send,process=patient server,nth=2,crash=silent' "${pair[@]}"
   says 'no reply'
   ! grep -q 'the server has left' log || fail "the client heard of a silent death"
 }

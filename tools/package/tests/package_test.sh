@@ -101,7 +101,7 @@ case_manual_snippet() {
     sed -n '/^```cmake$/,/^```$/ { /^```/!p }' "$prefix/share/doc/verbstorm/docs/install.md"
   } >mine/CMakeLists.txt
   cmake -S mine -B built -G Ninja
-  ctest --test-dir built --show-only | grep 'Total Tests: 3'
+  ctest --test-dir built --show-only | grep 'Total Tests: 4' # One stands for those of my_tests, which is not built.
 }
 
 case_outside_project() {

@@ -39,7 +39,7 @@ static enum rdma_cm_event_type next_event(void) {
 }
 
 static void build(void) {
-  unsigned char exponent = 15; /* 134 ms for each try. */
+  unsigned char exponent = 18; /* A second for each try. */
   rdma_set_option(id, RDMA_OPTION_ID, RDMA_OPTION_ID_ACK_TIMEOUT, &exponent, 1);
   struct ibv_pd* pd = ibv_alloc_pd(id->verbs);
   if (!pd || !(wakes = ibv_create_comp_channel(id->verbs))) give_up("no PD or channel");
@@ -93,7 +93,7 @@ static void ask(struct sockaddr* address, int milliseconds) {
   for (int tries = 1;; ++tries) {
     if (rdma_create_id(channel, &id, NULL, RDMA_PS_TCP)) give_up("no id");
     if (!rdma_resolve_addr(id, NULL, address, 2000) && next_event() == RDMA_CM_EVENT_ADDR_RESOLVED) break;
-    if (tries == 8) give_up("no address");
+    if (tries == 24) give_up("no address");
     puts("trying again");
     rdma_destroy_id(id);
     usleep(500000);
@@ -134,6 +134,6 @@ int main(int argc, char** argv) {
   if (strstr(argv[1], "server"))
     serve((struct sockaddr*)&address);
   else
-    ask((struct sockaddr*)&address, strstr(argv[1], "endless") ? -1 : 5000);
+    ask((struct sockaddr*)&address, strstr(argv[1], "endless") ? -1 : 15000);
   return 0;
 }
