@@ -184,10 +184,10 @@ bool comes_from_outside(const Action& action) {
   return std::holds_alternative<Outage>(action) || std::holds_alternative<Crash>(action);
 }
 
-std::vector<Duration> changes_of(const Outage& outage) {
-  std::vector<Duration> changes{Duration::zero()};
+std::vector<OutageChange> changes_of(const Outage& outage) {
+  std::vector<OutageChange> changes{{Duration::zero(), true}};
   while (outage.length != never && changes.size() < 2 * std::size_t{outage.times})
-    changes.push_back(changes.back() + outage.length);
+    changes.push_back({changes.back().offset + outage.length, !changes.back().begins});
   return changes;
 }
 

@@ -151,8 +151,12 @@ struct Fault {
 bool only_delays(const Action& action);
 Duration longest_wait(const Action& action);    // Of one that does.
 bool comes_from_outside(const Action& action);  // An outage or a crash.
-// When an outage begins and ends, in turn, from its own start. One that lasts has no last end.
-std::vector<Duration> changes_of(const Outage& outage);
+struct OutageChange {
+  Duration offset;  // From the outage's own start.
+  bool begins;
+};
+// Its beginnings and ends, in turn. One that lasts has no last end.
+std::vector<OutageChange> changes_of(const Outage& outage);
 
 class BadFault : public BadInput {
  public:

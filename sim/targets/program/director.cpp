@@ -141,6 +141,12 @@ void Director::count_requests(bool waiting) {
   if (!was_over && (is_endless() || is_too_costly())) simulation_.scheduler().wake_all(simulation_.onlookers);
 }
 
+process::Thread* Director::current_thread() const {
+  const auto thread =
+      std::ranges::find(simulation_.threads, simulation_.environment.task(), &process::Thread::task);
+  return thread == simulation_.threads.end() || thread->gone ? nullptr : &*thread;
+}
+
 bool Director::has_used_rdma(const process::Process& process) const {
   return std::ranges::any_of(folder_.slots(),
                              [&](const ProcessRecord& slot) { return slot.pid == process.id; });
@@ -148,18 +154,15 @@ bool Director::has_used_rdma(const process::Process& process) const {
 
 // What a program makes of a slow start has nothing to do with RDMA, and no story could show it.
 bool Director::allows_pause(Duration length) const {
-  if (length <= sched::PauseLimits{}.longest_short) return true;
-  const auto thread =
-      std::ranges::find(simulation_.threads, simulation_.environment.task(), &process::Thread::task);
-  return thread == simulation_.threads.end() || thread->gone || has_used_rdma(thread->process);
+  const process::Thread* thread = current_thread();
+  return length <= sched::PauseLimits{}.longest_short || thread == nullptr || has_used_rdma(thread->process);
 }
 
 void Director::notice_pause(Duration length, bool with_place) {
   ending_.disturbed |= length > sched::PauseLimits{}.longest_short;
   if (ending_.disturbed) ending_.first_long_pause = std::min(ending_.first_long_pause, simulation_.now());
-  const auto thread =
-      std::ranges::find(simulation_.threads, simulation_.environment.task(), &process::Thread::task);
-  if (!with_place || thread == simulation_.threads.end() || thread->gone) return;
+  process::Thread* thread = current_thread();
+  if (!with_place || thread == nullptr) return;
   // A process that has yet to call rdma-core has never unwound a stack, and the first time makes a system
   // call.
   const std::vector<Frame> frames =

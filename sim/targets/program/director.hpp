@@ -29,6 +29,7 @@ class Director {
   View view_of(const ProcessRecord& slot);
   [[nodiscard]] Time after_holds(Time start) const;
   [[nodiscard]] Time undisturbed_time() const;
+  [[nodiscard]] process::Thread* current_thread() const;  // Null if the task is none of a program's.
   [[nodiscard]] bool has_used_rdma(const process::Process& process) const;
   [[nodiscard]] bool is_running(const ProcessRecord& slot) const;
   [[nodiscard]] bool is_stuck(const ProcessRecord& slot) const;

@@ -44,13 +44,14 @@ void begin_outages(const Launch& launch, const RunFolder& folder, process::Simul
     if (slot.outage == 0) continue;
     const Outage outage = outage_asked_for(launch, slot);
     fabric::Cable& cable = simulation.find_process(slot.pid)->cable;
-    for (bool begins = false; const Duration offset : changes_of(outage)) {
-      const auto change = [&simulation, &cable, outage, begins = begins = !begins] {
+    for (const faults::OutageChange step : changes_of(outage)) {
+      const auto change = [&simulation, &cable, outage, begins = step.begins] {
         change_cable(simulation.fabric.world(), cable, outage, begins);
         simulation.note_activity();
       };
-      offset == Duration::zero() ? change()
-                                 : void(simulation.environment.call_at(simulation.now() + offset, change));
+      step.offset == Duration::zero()
+          ? change()
+          : void(simulation.environment.call_at(simulation.now() + step.offset, change));
     }
     slot.outage = 0;
   }
@@ -80,11 +81,12 @@ void RealOutages::serve(const Launch& launch, const RunFolder& folder) {
     if (slot.outage == 0) continue;
     const Outage outage = outage_asked_for(launch, slot);
     const Side side = slot.listens ? Side::server : Side::client;
-    for (bool begins = false; const Duration offset : changes_of(outage)) {
-      const auto change = [this, side, outage, begins = begins = !begins] {
+    for (const faults::OutageChange step : changes_of(outage)) {
+      const auto change = [this, side, outage, begins = step.begins] {
         change_link(*network_, side, outage, begins);
       };
-      offset == Duration::zero() ? change() : void(changes_.emplace(folder.board().now() + offset, change));
+      step.offset == Duration::zero() ? change()
+                                      : void(changes_.emplace(folder.board().now() + step.offset, change));
     }
     slot.outage = 0;
   }

@@ -135,8 +135,8 @@ void Session::leave() {
 void Session::finish(int exit_status) {
   slot_.exit_status = exit_status & 0xff;
   slot_.exiting = true;
-  if (board_.keeps_origins &&
-      slot_.harmed) {  // Of the program's own frames, only its entry point is left then.
+  if (board_.keeps_origins && slot_.harmed) {
+    // Once main has returned, the entry point is the only frame that is the program's own.
     const auto is_own = [](const Frame& frame) { return culprit({frame}) != nullptr; };
     slot_.main_returned = std::ranges::count_if(symbolise(capture_stack()), is_own) <= 1;
   }
