@@ -11,6 +11,7 @@ set_target_properties(${installed} guest-test PROPERTIES INSTALL_RPATH "$ORIGIN/
 install(TARGETS ${installed} EXPORT verbstorm RUNTIME DESTINATION bin LIBRARY DESTINATION lib
         INCLUDES DESTINATION include)
 install(TARGETS guest-test EXPORT verbstorm RUNTIME DESTINATION libexec)
+install(TARGETS kernel-runner RUNTIME DESTINATION libexec)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/lib/verbstorm DESTINATION lib USE_SOURCE_PERMISSIONS)
 install(DIRECTORY ${PROJECT_BINARY_DIR}/share/verbstorm DESTINATION share USE_SOURCE_PERMISSIONS)
 install(DIRECTORY rtrs/include/ sim/targets/program/fixture/include/ DESTINATION include)

@@ -20,7 +20,7 @@ void serialize(auto& archive, ObjectRef& object) {
   archive(object.kind, object.number);
 }
 void serialize(auto& archive, Frame& frame) {
-  archive(frame.function, frame.file, frame.line, frame.module, frame.offset);
+  archive(frame.function, frame.file, frame.line, frame.module, frame.offset, frame.home);
 }
 void serialize(auto& archive, TitledStack& stack) {
   archive(stack.title, stack.frames);

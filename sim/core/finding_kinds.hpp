@@ -70,6 +70,7 @@ inline constexpr std::string_view finding_kinds[] = {"use-after-destroy",
                                                      "heap-leak",
                                                      "thread-leak",
                                                      "kernel-log",
+                                                     "will-not-unload",
                                                      "left-waiting",
                                                      "exit-status"};
 

@@ -43,6 +43,7 @@ bool starts_with_any(std::string_view text, std::initializer_list<std::string_vi
 }
 
 bool is_programs_own(const Frame& frame) {
+  if (frame.home != Frame::Home::process) return frame.home == Frame::Home::module_under_test;
   if (frame.module.empty() && frame.file.empty()) return false;
   if (starts_with_any(base_name(frame.module),
                       {"libc.so", "libstdc++.so", "libgcc_s.so", "libpthread.so", "ld-linux", "libasan.so",
@@ -69,6 +70,8 @@ bool is_programs_own(const Frame& frame) {
 
 std::string location(const Frame& frame) {
   if (!frame.file.empty()) return frame.line > 0 ? fmt::format("{}:{}", frame.file, frame.line) : frame.file;
+  if (frame.home != Frame::Home::process)
+    return fmt::format("{}+{:#x} [{}]", frame.function, frame.offset, frame.module);
   if (frame.module.empty()) return fmt::format("{:#x}", frame.offset);
   return fmt::format("{}+{:#x}", base_name(frame.module), frame.offset);
 }

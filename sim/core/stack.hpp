@@ -18,7 +18,9 @@ struct Frame {
   std::string file;  // Empty without debug information.
   int line = 0;
   std::string module;
-  std::uint64_t offset = 0;  // Within the module.
+  std::uint64_t offset = 0;  // Within the module. In the kernel, within the function.
+  enum class Home : std::uint8_t { process, module_under_test, rest_of_kernel };
+  Home home = Home::process;
 };
 
 // The caller's stack. If `from` is one of its return addresses, the frames inside that one are left out.

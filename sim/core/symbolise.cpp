@@ -260,6 +260,30 @@ std::vector<Frame> symbolise_from_maps(const std::string& maps, const RawStack& 
   return symbolise_from_files(bare);
 }
 
+std::vector<Frame> symbolise_in_module(const std::string& file, std::string_view function, std::uint64_t size,
+                                       std::uint64_t offset) {
+  static constexpr Dwfl_Callbacks callbacks{.find_debuginfo = find_no_debuginfo,
+                                            .section_address = dwfl_offline_section_address};
+  static auto& modules = *new std::map<std::string, Dwfl_Module*>;  // Kept open for the next stack.
+  const auto [known, added] = modules.try_emplace(file);
+  if (added) {
+    Dwfl* session = dwfl_begin(&callbacks);
+    known->second = dwfl_report_offline(session, file.c_str(), file.c_str(), -1);
+    dwfl_report_end(session, nullptr, nullptr);
+  }
+  for (int index = dwfl_module_getsymtab(known->second); index-- > 0;) {
+    GElf_Sym symbol{};
+    GElf_Addr start = 0;
+    const char* name =
+        dwfl_module_getsym_info(known->second, index, &symbol, &start, nullptr, nullptr, nullptr);
+    // The kernel counts a function's size up to the next one's padding.
+    if (name == nullptr || function != name || symbol.st_size > size || symbol.st_size + 32 < size) continue;
+    std::vector<Frame> frames = resolve(known->second, start + offset);
+    return frames.front().file.empty() ? std::vector<Frame>{} : frames;
+  }
+  return {};
+}
+
 RawStack stack_of_thread(pid_t thread) {
   const Session session = read_maps("/proc/" + std::to_string(thread) + "/maps");
   RawStack stack;

@@ -161,12 +161,6 @@ std::string range_text(Range range) {
   return fmt::format("{}..{}", range.first, range.last);
 }
 
-std::string join(const Fields& fields) {
-  std::string text;
-  for (const auto& [key, value] : fields) text += fmt::format("{}{}={}", text.empty() ? "" : ",", key, value);
-  return text;
-}
-
 }  // namespace
 
 bool only_delays(const Action& action) {
@@ -230,14 +224,20 @@ Fields to_fields(const Fault& fault) {
   return fields;
 }
 
+std::string to_string(const Fields& fields) {
+  std::string text;
+  for (const auto& [key, value] : fields) text += fmt::format("{}{}={}", text.empty() ? "" : ",", key, value);
+  return text;
+}
+
 std::string to_string(const Fault& fault) {
-  return join(to_fields(fault));
+  return to_string(to_fields(fault));
 }
 
 std::string to_string(const Action& action) {
   Fields fields;
   std::visit(Printer{fields}, action);
-  return join(fields);
+  return to_string(fields);
 }
 
 }  // namespace verbstorm::faults

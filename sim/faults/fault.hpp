@@ -177,6 +177,9 @@ Fault parse_fault(const Fields& fields);
 Fault parse_fault(std::string_view spec);  // "at=rdma_resolve_route,nth=2,fail=ENETUNREACH"
 void validate(const Fault& fault);
 
+Fields split_fault(std::string_view spec);  // Throws BadFault.
+std::string to_string(const Fields& fields);
+
 // Both parse back to the same fault, and leave out what has its default value.
 Fields to_fields(const Fault& fault);
 std::string to_string(const Fault& fault);

@@ -316,10 +316,14 @@ Fault parse_fault(const Fields& fields) {
   return fault;
 }
 
-Fault parse_fault(std::string_view spec) {
+Fields split_fault(std::string_view spec) {
   Fields fields;
   add_fields(fields, "", spec);
-  return parse_fault(fields);
+  return fields;
+}
+
+Fault parse_fault(std::string_view spec) {
+  return parse_fault(split_fault(spec));
 }
 
 }  // namespace verbstorm::faults

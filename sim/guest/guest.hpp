@@ -20,6 +20,8 @@ struct GuestOptions {
   std::optional<Duration> deadline;
   // A guest that gives no sign of life for this long has hung.
   Duration silence_limit = std::chrono::seconds(60);
+  // The kernel poisons and checks its heap, stops at an oops, and has a debug port for a journal.
+  bool tests_kernel = false;
 };
 
 bool inside_guest();

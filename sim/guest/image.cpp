@@ -18,8 +18,7 @@ struct SetupResult {
   std::string printed;  // The image's folder, or why there is none.
 };
 
-SetupResult run_setup(std::vector<std::string> arguments) {
-  const std::filesystem::path script = data_folder() / "guest-setup";
+SetupResult run_script(const std::filesystem::path& script, std::vector<std::string> arguments) {
   if (::access(script.c_str(), X_OK) != 0) throw CannotRun(script.string() + " is missing");
   arguments.insert(arguments.begin(), script);
   const Descriptor output = memory_file();
@@ -27,6 +26,10 @@ SetupResult run_setup(std::vector<std::string> arguments) {
   std::string printed = read_all(output.get());
   if (printed.ends_with('\n')) printed.pop_back();
   return {status, printed};
+}
+
+SetupResult run_setup(std::vector<std::string> arguments) {
+  return run_script(data_folder() / "guest-setup", std::move(arguments));
 }
 
 // In cpio's "newc" format, which the kernel unpacks.
@@ -43,9 +46,9 @@ void add_entry(std::string& archive, const std::string& name, mode_t mode, std::
 
 }  // namespace
 
-std::filesystem::path prepare_image(const std::filesystem::path& kernel) {
-  const auto [status, printed] =
-      run_setup(kernel.empty() ? std::vector<std::string>{} : std::vector<std::string>{"--kernel", kernel});
+std::filesystem::path prepare_folder(const std::filesystem::path& script, std::vector<std::string> arguments,
+                                     const std::string& what) {
+  const auto [status, printed] = run_script(script, std::move(arguments));
   switch (static_cast<ExitStatus>(status)) {
     case ExitStatus::passed:
       return printed;
@@ -54,8 +57,15 @@ std::filesystem::path prepare_image(const std::filesystem::path& kernel) {
     case ExitStatus::cannot_run:
       throw CannotRun(printed);
     default:
-      throw RigBroke("cannot prepare the guest's kernel" + (printed.empty() ? "" : ": " + printed));
+      throw RigBroke("cannot prepare " + what + (printed.empty() ? "" : ": " + printed));
   }
+}
+
+std::filesystem::path prepare_image(const std::filesystem::path& kernel) {
+  return prepare_folder(
+      data_folder() / "guest-setup",
+      kernel.empty() ? std::vector<std::string>{} : std::vector<std::string>{"--kernel", kernel},
+      "the guest's kernel");
 }
 
 std::optional<std::filesystem::path> find_image() {

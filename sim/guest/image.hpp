@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <optional>
 #include <string>
+#include <vector>
 
 // What the guest boots from: a folder of the cache that share/verbstorm/guest-setup has prepared.
 namespace verbstorm::host {
@@ -10,6 +11,10 @@ namespace verbstorm::host {
 // Prepares it first if it is missing or damaged. `kernel` is the user's own, or empty. Throws BadInput for a
 // folder that holds no usable kernel, and CannotRun if this machine lacks something.
 std::filesystem::path prepare_image(const std::filesystem::path& kernel);
+
+// Runs a script that prints a folder, or else the reason for its exit status, which is then thrown.
+std::filesystem::path prepare_folder(const std::filesystem::path& script, std::vector<std::string> arguments,
+                                     const std::string& what);
 
 // Debian's, if it has been prepared. Throws RigBroke if it has been damaged since.
 std::optional<std::filesystem::path> find_image();

@@ -76,6 +76,7 @@ Machine::Machine(const GuestOptions& options) {
   const std::vector<Accelerator> candidates = accelerators();
   QemuSettings settings;
   settings.image = prepare_image(options.kernel);
+  settings.tests_kernel = options.tests_kernel;
   settings.writable = make_writable_folders(options.writable);
   if (candidates.front() != Accelerator::kvm || !boot_with_kvm(settings, candidates.size() > 1)) {
     boot_emulated(settings);
@@ -132,7 +133,9 @@ Descriptor Machine::start(QemuSettings settings) {
   settings.console = console_.get();
   settings.monitor = monitor.theirs.get();
   settings.initramfs = initramfs.get();
-  const std::vector inherited{settings.channel, settings.console, settings.monitor, settings.initramfs};
+  settings.journal = journal_.get();
+  const std::vector inherited{settings.channel, settings.console, settings.monitor, settings.initramfs,
+                              settings.journal};
   qemu_ = std::make_unique<Child>(qemu_command(settings),
                                   Child::Streams{settings.console, settings.console, inherited}, SIGKILL);
   return std::move(monitor.ours);

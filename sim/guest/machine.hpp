@@ -6,6 +6,7 @@
 #include "sim/guest/guest.hpp"
 #include "sim/guest/qemu.hpp"
 #include "sim/host/process.hpp"
+#include "sim/host/system.hpp"
 
 namespace verbstorm::host {
 
@@ -13,6 +14,7 @@ namespace verbstorm::host {
 struct GuestPort {
   int channel = -1;
   int console = -1;  // The kernel's log, and whatever QEMU itself has said.
+  int journal = -1;  // What has been written to the debug port, if the guest has one.
 };
 
 // Throws RigBroke: what happened, and the end of the console log.
@@ -23,7 +25,7 @@ class Machine {
  public:
   explicit Machine(const GuestOptions& options);
 
-  [[nodiscard]] GuestPort port() const { return {channel_.get(), console_.get()}; }
+  [[nodiscard]] GuestPort port() const { return {channel_.get(), console_.get(), journal_.get()}; }
 
  private:
   bool boot_with_kvm(QemuSettings settings, bool may_fall_back);
@@ -34,6 +36,7 @@ class Machine {
 
   Descriptor channel_;
   Descriptor console_;
+  Descriptor journal_ = memory_file();
   std::unique_ptr<Child> qemu_;
 };
 

@@ -28,6 +28,10 @@ constexpr std::string_view kernel_arguments =
 // code as it starts.
 constexpr std::string_view emulation_arguments = "tsc=reliable maxcpus=1 noreplace-smp no_ipi_broadcast=1";
 
+// Red zones, poison and sanity checks. Recording who made each object as well would cost most of a run's
+// time.
+constexpr std::string_view testing_arguments = " slub_debug=FZP oops=panic loglevel=7";
+
 // QEMU's option parser takes a doubled comma for a plain one.
 std::string escaped(const std::string& text) {
   std::string result;
@@ -114,7 +118,7 @@ std::vector<std::string> qemu_command(const QemuSettings& settings) {
       {"-kernel", settings.image / "kernel"},
       {"-initrd", fmt::format("/proc/self/fd/{}", settings.initramfs)},
       {"-append",
-       std::string(kernel_arguments) +
+       std::string(kernel_arguments) + std::string(settings.tests_kernel ? testing_arguments : "") +
            (kvm ? "" : fmt::format(" {} tsc_early_khz={}", emulation_arguments, settings.clock_khz))},
       {"-chardev", fmt::format("file,id=console,append=on,path=/proc/self/fd/{}", settings.console)},
       {"-chardev", fmt::format("socket,id=monitor,fd={}", settings.monitor)},
@@ -125,6 +129,12 @@ std::vector<std::string> qemu_command(const QemuSettings& settings) {
       {"-device", fmt::format("virtserialport,chardev=channel,name={}", port_name)},
   };
   for (const auto& [option, value] : options) command.insert(command.end(), {option, value});
+  if (settings.tests_kernel) {
+    command.insert(
+        command.end(),
+        {"-chardev", fmt::format("file,id=journal,append=on,path=/proc/self/fd/{}", settings.journal),
+         "-device", "isa-debugcon,chardev=journal"});
+  }
   if (settings.restoring) command.insert(command.end(), {"-incoming", "defer"});
   add_export(command, "host", "/", false);
   for (std::size_t slot = 0; slot < max_writable_folders; ++slot) {

@@ -26,6 +26,7 @@ struct QemuSettings {
   Accelerator accelerator = Accelerator::tcg;
   std::filesystem::path image;
   std::int64_t clock_khz = 0;  // For emulation.
+  bool tests_kernel = false;   // As in GuestOptions.
   std::vector<std::string> writable;
   bool restoring = false;  // Wait for a saved boot.
   // Descriptors that QEMU inherits.
@@ -33,6 +34,7 @@ struct QemuSettings {
   int console = -1;
   int monitor = -1;
   int initramfs = -1;
+  int journal = -1;
 };
 
 std::vector<std::string> qemu_command(const QemuSettings& settings);

@@ -70,18 +70,6 @@ bool outputs_are_one_file() {
          output.st_dev == errors.st_dev && output.st_ino == errors.st_ino;
 }
 
-Request make_request(const std::vector<std::string>& command) {
-  Request request{command, own_environment(), std::filesystem::current_path()};
-  request.host_paths = {request.folder, own_program()};
-  const mode_t mask = ::umask(0);
-  ::umask(mask);
-  request.umask = mask;
-  request.output_columns = columns_of(STDOUT_FILENO);
-  request.error_columns = columns_of(STDERR_FILENO);
-  request.merged = outputs_are_one_file();
-  return request;
-}
-
 // A job in the background would be stopped for reading its terminal.
 bool may_read_input() {
   const pid_t foreground = ::tcgetpgrp(STDIN_FILENO);
@@ -176,6 +164,18 @@ class Relay {
 };
 
 }  // namespace
+
+Request make_request(const std::vector<std::string>& command) {
+  Request request{command, own_environment(), std::filesystem::current_path()};
+  request.host_paths = {request.folder, own_program()};
+  const mode_t mask = ::umask(0);
+  ::umask(mask);
+  request.umask = mask;
+  request.output_columns = columns_of(STDOUT_FILENO);
+  request.error_columns = columns_of(STDERR_FILENO);
+  request.merged = outputs_are_one_file();
+  return request;
+}
 
 Outcome relay_command(const GuestPort& port, const std::vector<std::string>& command,
                       const GuestOptions& options) {

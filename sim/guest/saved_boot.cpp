@@ -20,11 +20,12 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view prefix = "boot-";
 // Builds that differ may share a cache.
-constexpr std::size_t most_kept = 4;
+constexpr std::size_t most_kept = 6;
 
 std::size_t fingerprint(const QemuSettings& settings) {
   // The measured rate differs a little each time.
-  const QemuSettings essentials{settings.accelerator, settings.image, (settings.clock_khz + 1000) / 2000};
+  const QemuSettings essentials{settings.accelerator, settings.image, (settings.clock_khz + 1000) / 2000,
+                                settings.tests_kernel};
   const auto qemu_time = fs::last_write_time(qemu_program()).time_since_epoch().count();
   return std::hash<std::string>{}(fmt::format("{} {} {}", fmt::join(qemu_command(essentials), " "), qemu_time,
                                               read_file(agent_program())));

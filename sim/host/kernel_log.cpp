@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstring>
+#include <sstream>
 
 #include "sim/core/failure.hpp"
 
@@ -17,6 +18,7 @@ constexpr std::size_t max_complaint_lines = 120;
 constexpr std::string_view openings[] = {
     "WARNING: ",
     "BUG: ",
+    "Kernel panic",
     "Oops",
     "kernel BUG at ",
     "general protection fault",
@@ -30,11 +32,6 @@ constexpr std::string_view openings[] = {
     "unregister_netdevice: waiting for",
 };
 
-bool is_headline(const std::string& line) {
-  return std::ranges::any_of(openings,
-                             [&line](std::string_view opening) { return line.starts_with(opening); });
-}
-
 }  // namespace
 
 KernelLog::KernelLog() : log_(::open("/dev/kmsg", O_RDONLY | O_NONBLOCK | O_CLOEXEC)) {
@@ -42,18 +39,32 @@ KernelLog::KernelLog() : log_(::open("/dev/kmsg", O_RDONLY | O_NONBLOCK | O_CLOE
   ::lseek(log_.get(), 0, SEEK_END);
 }
 
-// A record reads "priority,number,time,flags;text\n", and may go on with lines about the device.
-std::vector<std::string> KernelLog::read() {
-  std::vector<std::string> lines;
+// A record may go on with lines about the device.
+std::string KernelLog::read_records() {
+  std::string records;
   std::array<char, 8192> buffer;
   for (;;) {
     const ssize_t size = ::read(log_.get(), buffer.data(), buffer.size());
     if (size < 0 && (errno == EPIPE || errno == EINTR)) continue;  // EPIPE: records were overwritten.
-    if (size <= 0) return lines;
-    std::string_view record(buffer.data(), static_cast<std::size_t>(size));
-    record.remove_prefix(record.find(';') + 1);
-    lines.emplace_back(record.substr(0, record.find('\n')));
+    if (size <= 0) return records;
+    const std::string_view record(buffer.data(), static_cast<std::size_t>(size));
+    (records += record.substr(0, record.find('\n'))) += '\n';
   }
+}
+
+std::vector<std::string> KernelLog::read() {
+  std::vector<std::string> lines;
+  std::istringstream records(read_records());
+  for (std::string record; std::getline(records, record);)
+    lines.push_back(record.substr(record.find(';') + 1));
+  return lines;
+}
+
+// A report of the heap's checker begins "BUG CACHE (Tainted".
+bool KernelLog::is_headline(std::string_view line) {
+  return (line.starts_with("BUG ") && line.find("ainted") != std::string_view::npos) ||
+         std::ranges::any_of(openings,
+                             [line](std::string_view opening) { return line.starts_with(opening); });
 }
 
 std::optional<KernelComplaint> KernelLog::find_complaint(const std::vector<std::string>& lines) {

@@ -21,8 +21,11 @@ class KernelLog {
 
   // What the kernel has logged since the last call, or at first since this object was made.
   std::vector<std::string> read();
+  // The same as the kernel gives it: "priority,number,microseconds,flags;text", and a newline after each.
+  std::string read_records();
   std::optional<KernelComplaint> complaint() { return find_complaint(read()); }
 
+  static bool is_headline(std::string_view line);
   static std::optional<KernelComplaint> find_complaint(const std::vector<std::string>& lines);
 
  private:

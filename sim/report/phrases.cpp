@@ -66,7 +66,8 @@ std::string source_of(const Finding& finding) {
 }
 
 std::string frame_text(const Frame& frame) {
-  return frame.function.empty() ? location(frame) : location(frame) + "  " + frame.function;
+  const bool named = frame.function.empty() || (frame.home != Frame::Home::process && frame.file.empty());
+  return named ? location(frame) : location(frame) + "  " + frame.function;
 }
 
 std::string shell_word(const std::string& word) {

@@ -27,6 +27,7 @@ struct Outcome {
   Duration longest_quiet{};            // Without progress in rdma-core, where that is watched.
   std::uint64_t requests = 0;          // That simulated processes made.
   std::size_t peak_heap_blocks = 0;    // Where the heap is watched, and the run got to its end.
+  std::string points;                  // That a kernel module passed, in its target's own encoding.
 };
 
 }  // namespace verbstorm::run

@@ -23,6 +23,6 @@ void serialize(auto& archive, Process& process) {
 }
 void serialize(auto& archive, Outcome& outcome) {
   archive(outcome.result, outcome.processes, outcome.fired, outcome.choices, outcome.longest_quiet,
-          outcome.requests);
+          outcome.requests, outcome.points);
 }
 }  // namespace verbstorm::run

@@ -92,6 +92,8 @@ class Target {
   [[nodiscard]] virtual Description describe() const = 0;
   // Whether a case decides its run entirely. If not, a failure is repeated before it is trusted.
   [[nodiscard]] virtual bool repeats_exactly() const = 0;
+  // Whether each job starts a guest for its runs, so that the campaign stays where it is.
+  [[nodiscard]] virtual bool keeps_own_guest() const { return false; }
 
   // The run that has to pass first, or null if none is needed. learn() gets its outcome.
   [[nodiscard]] virtual InputPtr baseline() const = 0;

@@ -8,6 +8,7 @@
 #include "sim/report/phrases.hpp"
 #include "sim/targets/rtrs/search/target.hpp"
 #include "tools/cli/command.hpp"
+#include "tools/verbstorm/module_choice.hpp"
 #include "tools/verbstorm/output.hpp"
 
 namespace verbstorm::tools {
@@ -29,6 +30,7 @@ class GuestChoice {
   std::optional<int> move_to_guest(Output& output) const;
   // These options as they were given, with a space before each.
   [[nodiscard]] std::string words() const;
+  [[nodiscard]] const std::string& kernel() const { return kernel_; }
 
  private:
   bool host_ = false;

@@ -116,19 +116,20 @@ int CampaignOptions::run(run::Target& target, fuzz::Plan plan, const GuestChoice
   guest.check();
   output.prepare();
   keep_piped_inputs(output.folder());
-  load_defect(target.describe().defect);
+  if (!target.keeps_own_guest()) load_defect(target.describe().defect);
   plan.folder = output.folder();
   save_results(before_any_run(target, plan), plan.folder);
   output.discard_earlier_reports();
 
   // Two runs on the same real devices would meet at their ports, and be blamed for it.
   plan.pool.jobs = jobs_.value_or(1);
-  if (!target.repeats_exactly() && plan.pool.jobs == 1) {
+  const bool needs_devices = !target.repeats_exactly() && !target.keeps_own_guest();
+  if (needs_devices && plan.pool.jobs == 1) {
     if (const std::optional<int> status = guest.move_to_guest(output)) return *status;
-  } else if (!target.repeats_exactly() && guest.devices_are_here()) {
+  } else if (needs_devices && guest.devices_are_here()) {
     say("this machine's devices take one run at a time, so there is one job");
     plan.pool.jobs = 1;
-  } else if (!target.repeats_exactly()) {
+  } else if (needs_devices) {
     plan.pool.delegate = [&guest] {
       ::setenv(job_variable, "1", 1);
       return guest.run_in_guest({});

@@ -2,17 +2,17 @@
 
 #include <algorithm>
 
+#include "sim/targets/kernel/search/modules.hpp"
 #include "tools/verbstorm/subcommand.hpp"
 #include "tools/verbstorm/variants.hpp"
 
 namespace verbstorm::tools {
 namespace {
 
-int list_defects() {
-  const std::vector<Defect> defects = available_defects();
+int list_defects(const auto& defects) {
   std::size_t width = 0;
-  for (const Defect& defect : defects) width = std::max(width, defect.id.size());
-  for (const Defect& defect : defects) fmt::print("{:{}}  {}\n", defect.id, width, defect.summary);
+  for (const auto& defect : defects) width = std::max(width, defect.id.size());
+  for (const auto& defect : defects) fmt::print("{:{}}  {}\n", defect.id, width, defect.summary);
   return 0;
 }
 
@@ -20,7 +20,11 @@ const Subcommand defects_command(
     "defects", "List the historical bugs that --defect can put back", [](cli::Command& command) {
       command.example(
           "verbstorm defects\nverbstorm fuzz --defect \"$(verbstorm defects | awk 'NR == 1 {print $1}')\"");
-      command.action(list_defects);
+      auto& of_kernel = command.make<bool>();
+      command.flag("--kernel", "List those for `verbstorm kernel`", of_kernel);
+      command.action([&] {
+        return of_kernel ? list_defects(kernel::available_defects()) : list_defects(available_defects());
+      });
     });
 
 }  // namespace

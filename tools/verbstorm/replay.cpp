@@ -5,6 +5,7 @@
 
 #include "fuzz/search/repeat.hpp"
 #include "sim/input/text.hpp"
+#include "sim/targets/kernel/search/target.hpp"
 #include "sim/targets/program/processes.hpp"
 #include "sim/targets/program/search/finding_file.hpp"
 #include "sim/targets/program/search/target.hpp"
@@ -93,6 +94,16 @@ int replay_program(ReplaySettings& settings, const exec::FindingFile& file, std:
   return repeat(settings, *target, file.heading, text, true);
 }
 
+int replay_kernel_case(ReplaySettings& settings, kernel::Case one, std::string_view text) {
+  if (!one.heading.recording) throw BadInput(settings.file + " has no replay key; use `verbstorm kernel`");
+  if (settings.in_process || settings.gdb || settings.guest.uses_this_machine())
+    throw BadInput("--in-process, --gdb and --host are not for a kernel module's finding");
+  settings.output.prepare();
+  if (!settings.defect.empty()) one.changes.defect = settings.defect;
+  return repeat(settings, *make_target(kernel::TargetSettings{one, settings.guest.kernel()}), one.heading,
+                text, false);
+}
+
 scenario::Options recorded_options(const scenario::Scenario& file, const std::string& defect) try {
   const run::Recording& recording = file.replay.value();
   scenario::Options options{.defect = defect.empty() ? recording.defect : defect,
@@ -109,6 +120,8 @@ int replay_file(ReplaySettings& settings) {
   const std::string text = input::read(settings.file);
   if (const auto program = exec::parse_finding_file(text, settings.file))
     return replay_program(settings, *program, text);
+  if (const auto one = kernel::parse_case(text, settings.file))
+    return replay_kernel_case(settings, *one, text);
   if (settings.gdb)
     throw BadInput("--gdb is for a program's finding; for a scenario's, run verbstorm itself under gdb");
   const scenario::Scenario file = scenario::parse_scenario(text, settings.file);

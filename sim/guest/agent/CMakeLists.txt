@@ -22,6 +22,11 @@ target_link_libraries(remove-device PRIVATE verbstorm_host_plain)
 verbstorm_private_program(remove-device)
 add_dependencies(verbstorm_net remove-device)
 
+add_executable(verify-io ../programs/verify_io.cpp)
+target_link_libraries(verify-io PRIVATE verbstorm_host_plain)
+verbstorm_private_program(verify-io)
+add_dependencies(verbstorm_guest verify-io)
+
 if(VERBSTORM_LINKS_STATICALLY)
   target_link_options(verbstorm_host_plain INTERFACE -static -s)
   add_executable(guest-agent boot.cpp command.cpp main.cpp mounts.cpp processors.cpp)

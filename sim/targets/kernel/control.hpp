@@ -1,0 +1,42 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "sim/core/network.hpp"
+#include "sim/host/descriptor.hpp"
+#include "sim/targets/kernel/fault.hpp"
+
+namespace verbstorm::kernel {
+
+// Loads verbstorm.ko from a tree of the script kernel-modules, and has modprobe use that tree from now on.
+// Throws CannotRun outside the guest.
+enum class JournalTo : std::uint8_t { buffer, debug_port };
+void enter_tree(const std::filesystem::path& tree, JournalTo journal);
+
+// The way to verbstorm.ko from inside the guest. Any thread may use it. Throws RigBroke.
+class Control {
+ public:
+  Control();
+
+  // Forgets the last run. Calls on the network's devices and addresses get their side and path.
+  void begin_run(int time_scale, Network& network, int paths) const;
+  void arm(const Fault& fault) const { tell(arming_line(fault)); }
+  void tell(std::string_view line) const;
+  // A record for the journal.
+  void say(std::string_view kind, const std::vector<std::string>& fields = {}) const;
+
+  struct Counts {
+    int fired = 0;
+    int harmful = 0;
+    int held = 0;
+    int awaiting_peer = 0;
+  };
+  [[nodiscard]] Counts counts() const;
+
+ private:
+  host::Descriptor file_;
+};
+
+}  // namespace verbstorm::kernel
