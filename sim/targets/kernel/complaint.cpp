@@ -10,7 +10,7 @@
 namespace verbstorm::kernel {
 namespace {
 
-constexpr std::size_t most_report_lines = 120;
+constexpr std::size_t most_report_lines = 400;
 
 bool mentions(std::string_view text, std::initializer_list<std::string_view> parts) {
   return std::ranges::any_of(
@@ -72,9 +72,8 @@ Finding read_complaint(std::span<const std::string> lines, Sources& sources) {
       add(line, false);  // Nothing, for a guess that begins with "?".
     }
     if (line.starts_with("---[ end") || line == " </TASK>") break;
-    const bool routine =
-        in_trace || mentions(line, {"Modules linked in", "Hardware name", "Tainted: [", "#PF", "PGD "});
-    if (!routine && !line.starts_with(' ') && finding.details.size() < 24) finding.details.push_back(line);
+    if (line.starts_with("Workqueue: ") || (finding.details.empty() && line != finding.message))
+      finding.details.push_back(line);
   }
   if (!stack.frames.empty()) finding.stacks.push_back(std::move(stack));
   return finding;

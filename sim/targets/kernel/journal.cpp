@@ -40,19 +40,23 @@ struct Record {
   TaskId task = 0;
   std::string_view task_name;
   std::string_view kind;  // "log" for a line of the kernel's log.
-  std::vector<std::string_view> fields;
+  std::vector<std::string> fields;
 
-  std::string_view operator[](std::size_t index) const { return index < fields.size() ? fields[index] : ""; }
+  std::string_view operator[](std::size_t index) const {
+    return index < fields.size() ? fields[index] : std::string_view();
+  }
 };
 
-// The kernel writes a newline within a message as \x0a.
-void add_log_lines(std::vector<Record>& records, Time time, std::string_view text) {
-  constexpr std::string_view newline = "\\x0a";
-  for (std::size_t end = 0; end != std::string_view::npos;
-       text.remove_prefix(std::min(end + newline.size(), text.size()))) {
-    end = text.find(newline);
-    if (end != 0 && !text.empty())
-      records.push_back({time, onlooker, "kernel", "log", {text.substr(0, end)}});
+// The kernel writes a newline, a backslash and any byte beyond ASCII as \x0a and the like.
+void add_log_lines(std::vector<Record>& records, Time time, std::string_view escaped) {
+  std::string text;
+  for (std::size_t at = 0; at < escaped.size(); ++at) {
+    const bool is_code = escaped.substr(at).starts_with("\\x") && at + 4 <= escaped.size();
+    text += is_code ? static_cast<char>(number_in<int>(escaped.substr(at + 2, 2), 16)) : escaped[at];
+    if (is_code) at += 3;
+  }
+  for (const std::string_view line : pieces(text, '\n')) {
+    if (!line.empty()) records.push_back({time, onlooker, "kernel", "log", {std::string(line)}});
   }
 }
 
@@ -132,7 +136,7 @@ class Reader {
     } else if (kind == "note" || kind == "state") {
       add({record.time, onlooker, "kernel"}, TraceKind::note, std::string(record[0]));
     }
-    if (kind == "end") story_.ended = true;
+    if (kind == "finish") story_.ended = true;
     if (kind == "broke") story_.broke = record[0];
     if (kind == "unable") story_.unable = record[0];
   }
@@ -204,6 +208,8 @@ class Reader {
     if (record.kind == "made") {
       line.text.insert(last->second.length, fmt::format(" = {}", record[0]));
       for (const ObjectRef made : objects_in(record[0])) line.objects.insert(line.objects.begin(), made);
+    } else if (record.kind == "status" && number_in<int>(record[0]) == IBV_WC_WR_FLUSH_ERR) {
+      line.text.insert(last->second.length, " flushed");  // Every close has these, so they get no remark.
     } else {
       const int number = number_in<int>(record[0]);
       line.remark =
@@ -262,7 +268,7 @@ bool has_finding(std::string_view journal) {
 }
 
 bool has_end(std::string_view journal) {
-  return journal.find("\tend\n") != std::string_view::npos;
+  return journal.find("\tfinish\n") != std::string_view::npos;
 }
 
 }  // namespace verbstorm::kernel

@@ -64,7 +64,7 @@ static void become(struct rdma_cm_id* id, struct rdma_cm_event* event, int type,
 
   if (event->event == RDMA_CM_EVENT_ESTABLISHED) {
     WITH_ID(object, id) object->refused = true;
-    if (id->qp && type != RDMA_CM_EVENT_UNREACHABLE) break_qp(id->qp);
+    if (id->qp && type != RDMA_CM_EVENT_UNREACHABLE) break_qp(id->qp, false);
   }
   *event = (struct rdma_cm_event){.event = type, .status = status};
   if (type != RDMA_CM_EVENT_REJECTED) return;
@@ -107,7 +107,7 @@ static int dispatch(int slot, struct rdma_cm_id* id, struct rdma_cm_event* event
   scoped_guard(vs) list_del(&handling.link);
 
   if (outcome) {
-    ledger_destroying(&call, &call.objects[0]);
+    begin_destroying(&call, &call.objects[0]);
     ledger_destroyed(&call.objects[0]);
   } else {
     id->event_handler = trampoline_for(id->event_handler);  // The handler may have put another in its place.
@@ -225,7 +225,7 @@ void vs_rdma_destroy_qp(struct rdma_cm_id* id) {
 
   WITH_ID(object, id) call.objects[1].address = object->state != VS_GONE ? id->qp : NULL;
   call_begin(&call);
-  qp_destroying(&call, &call.objects[1]);
+  begin_destroying(&call, &call.objects[1]);
   rdma_destroy_qp(id);
   ledger_destroyed(&call.objects[1]);
   call_end(&call, 0);
@@ -242,7 +242,7 @@ void vs_rdma_destroy_id(struct rdma_cm_id* id) {
              call.objects[0].number);
     }
   }
-  ledger_destroying(&call, &call.objects[0]);
+  begin_destroying(&call, &call.objects[0]);
   rdma_destroy_id(id);
   ledger_destroyed(&call.objects[0]);
   call_end(&call, 0);

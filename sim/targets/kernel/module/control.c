@@ -56,9 +56,10 @@ static int obey(const char* word, const char* rest) {
     wake_up_all(&requests_changed);
   } else if (!strcmp(word, "expire")) {
     expire_waits();
-  } else if (!strcmp(word, "relent")) {
+  } else if (!strcmp(word, "disarm")) {
     faults_disarm();
-    break_qps_that_lost_a_post();
+  } else if (!strcmp(word, "shake")) {
+    shake_off_swallowed_work();
   } else if (!strcmp(word, "leaks")) {
     ledger_report_leaks();
   } else {

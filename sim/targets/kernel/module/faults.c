@@ -218,7 +218,7 @@ static int strike(int index, struct vs_call* call) {
       signal_step(call);
       break;
     case VS_BREAK_QP:
-      break_qp(qp_of(call));
+      break_qp(qp_of(call), true);
       break;
     case VS_REQUEST:
       request_from_user_space(index, call->place, call->may_sleep && fault->value);

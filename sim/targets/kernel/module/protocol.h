@@ -10,7 +10,8 @@
 //   say KIND<tab>TEXT       a record for the journal
 //   done                    the last request has been carried out
 //   expire                  every timed wait runs out now
-//   relent                  disarms all, and breaks each QP on which a post was made to fail
+//   disarm                  no fault fires from now on
+//   shake                   disconnects each connection on which a fault has swallowed a request
 //   leaks                   reports an object that is still alive
 // Reading it gives four counts: faults that have fired, those that did more than delay, tasks that a fault
 // holds now, and ids that wait for their peer's CM.

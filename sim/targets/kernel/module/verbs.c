@@ -48,7 +48,7 @@ MAKER(struct ib_srq, ib_create_srq_user,
 
 static void begin_to_destroy(struct vs_call* call) {
   call_begin(call);
-  (call->objects[0].kind == VS_QP ? qp_destroying : ledger_destroying)(call, &call->objects[0]);
+  (call->objects[0].kind == VS_QP ? begin_destroying : ledger_destroying)(call, &call->objects[0]);
 }
 
 static int finish_destroying(struct vs_call* call, int error) {

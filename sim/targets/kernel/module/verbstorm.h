@@ -37,16 +37,16 @@ struct vs_object {
   char made_at[VS_SITE_SIZE];
   char destroyed_at[VS_SITE_SIZE];
   int shares;  // Of a CQ from the pool.
+  bool break_pending;
   // Of an id.
   bool connecting;   // The peer can make the CM touch its QP.
   bool awaits_peer;  // On the CM's own timers, which are not shortened.
   bool disconnected;
   bool refused;  // A fault has told its owner that it never connected.
   // Of a QP.
-  bool broken;  // What completes from now on is flushed.
-  bool break_pending;
-  bool lost_a_post;
-  int drains;  // Under way.
+  bool broken;          // What completes from now on is flushed.
+  bool swallowed_work;  // A fault has lost a request, and no error need have told of it.
+  int drains;           // Under way.
 };
 
 // One passage of a point. The wrapper fills in the first group.
@@ -130,6 +130,6 @@ void expire_waits(void);
 
 // work.c
 int work_start(void);
-void break_qp(const void* qp);
-void break_qps_that_lost_a_post(void);
-void qp_destroying(const struct vs_call* call, const struct vs_ref* qp);
+void break_qp(const void* qp, bool silently);
+void shake_off_swallowed_work(void);
+void begin_destroying(const struct vs_call* call, const struct vs_ref* ref);  // For an id or a QP.

@@ -9,7 +9,7 @@ enum { MOST_DRIVERS = 64 };
 
 // By driver, since a device that is being removed is still used after it has left its clients.
 static struct ib_device_ops originals[MOST_DRIVERS];
-// Keeps a QP from being destroyed while it is being broken.
+// Keeps a QP or an id from being destroyed while it is being broken.
 static DEFINE_MUTEX(breaking);
 
 static const struct ib_device_ops* original(const struct ib_device* device) {
@@ -20,44 +20,54 @@ static const struct ib_device_ops* original(const struct ib_device* device) {
   scoped_guard(vs) for (struct vs_object* object = ledger_find(VS_QP, qp); \
                         object && object->state == VS_ALIVE; object = NULL)
 
-static struct ib_qp* next_to_break(void) {
+// Returns a QP that is to be broken, or else an id that is to be disconnected.
+static struct vs_ref next_to_break(void) {
   guard(vs)();
   for (struct vs_object* object = ledger_next(NULL); object; object = ledger_next(object)) {
     if (!object->break_pending || object->state != VS_ALIVE) continue;
     object->break_pending = false;
-    return (struct ib_qp*)object->ref.address;
+    return object->ref;
   }
-  return NULL;
+  return (struct vs_ref){};
 }
 
-static void break_pending_qps(struct work_struct* work) {
+static void break_pending(struct work_struct* work) {
   struct ib_qp_attr attributes = {.qp_state = IB_QPS_ERR};
-  struct ib_qp* qp;
 
   guard(mutex)(&breaking);
-  while ((qp = next_to_break())) ib_modify_qp(qp, &attributes, IB_QP_STATE);
+  for (struct vs_ref next = next_to_break(); next.kind; next = next_to_break()) {
+    if (next.kind == VS_QP) ib_modify_qp((struct ib_qp*)next.address, &attributes, IB_QP_STATE);
+    if (next.kind == VS_ID) rdma_disconnect((struct rdma_cm_id*)next.address);
+  }
 }
-static DECLARE_WORK(breaker, break_pending_qps);
+static DECLARE_WORK(breaker, break_pending);
 
-void break_qp(const void* qp) {
-  WITH_QP(object, qp) object->broken = object->break_pending = true;
+void break_qp(const void* qp, bool silently) {
+  WITH_QP(object, qp) {
+    object->broken = object->break_pending = true;
+    object->swallowed_work |= silently;
+  }
   queue_work(system_highpri_wq, &breaker);
 }
 
-// On hardware a post fails only on a queue that is full or dead, so a module need not outlive one on a QP
-// that stays well.
-void break_qps_that_lost_a_post(void) {
+// On hardware a post fails only on a queue that is full or dead, and a flush follows an error that one end
+// hears of. A module need not notice either by itself, so its connection now ends as it would there.
+void shake_off_swallowed_work(void) {
   scoped_guard(vs) {
     for (struct vs_object* object = ledger_next(NULL); object; object = ledger_next(object)) {
-      if (object->lost_a_post && !object->broken) object->broken = object->break_pending = true;
+      struct vs_object* id = object->swallowed_work ? ledger_find(VS_ID, object->uses[0].address) : NULL;
+
+      if (id && id->ref.number == object->uses[0].number && object->state == VS_ALIVE)
+        id->break_pending = true;
+      object->swallowed_work = false;
     }
   }
   queue_work(system_highpri_wq, &breaker);
 }
 
-void qp_destroying(const struct vs_call* call, const struct vs_ref* qp) {
+void begin_destroying(const struct vs_call* call, const struct vs_ref* ref) {
   guard(mutex)(&breaking);
-  ledger_destroying(call, qp);
+  ledger_destroying(call, ref);
 }
 
 static struct vs_call data_call(int point, unsigned long address, struct ib_qp* qp) {
@@ -79,7 +89,7 @@ static bool is_modules_post(struct ib_qp* qp) {
 static int begin_post(struct vs_call* call, struct ib_qp* qp) {
   const int error = call_begin(call);
 
-  if (error) WITH_QP(object, qp) object->lost_a_post = true;
+  if (error) WITH_QP(object, qp) object->swallowed_work = true;
   return -error;
 }
 
@@ -123,7 +133,7 @@ static void pass_completion(struct ib_cq* cq, struct ib_wc* completion) {
   call_end(&call, 0);
   if (!status) return;
   completion->status = status;
-  break_qp(completion->qp);
+  break_qp(completion->qp, status == IB_WC_WR_FLUSH_ERR);
 }
 
 static int poll_cq(struct ib_cq* cq, int most, struct ib_wc* completions) {

@@ -2,6 +2,7 @@
 // of them through verbstorm.ko's journal. A line on its standard output wakes the host when a run has ended.
 
 #include <fmt/format.h>
+#include <sys/prctl.h>
 
 #include <iostream>
 
@@ -32,6 +33,7 @@ void export_network(Network& network, int paths) {
 // Nothing is destroyed: its threads may be stuck in the kernel.
 [[noreturn]] void serve(Plan& plan) {
   const Definition target = plan.target;
+  ::prctl(PR_SET_NAME, "runner");
   const char* path = std::getenv("PATH");
   ::setenv("PATH", fmt::format("{}:{}", library_folder().string(), path != nullptr ? path : "").c_str(), 1);
   enter_tree(plan.tree, JournalTo::debug_port);
@@ -45,14 +47,14 @@ void export_network(Network& network, int paths) {
     set_up(plan, control, outside);
     do {
       run_plan(plan, control, outside, *network);
-      control.say("end");
+      control.say("finish");
       std::cout << '\n' << std::flush;
     } while (read_plan(plan));
   } catch (const Found&) {
-    control.say("end");
+    control.say("finish");
   } catch (const Failure& failure) {
     control.say(failure.status() == ExitStatus::cannot_run ? "unable" : "broke", {failure.what()});
-    control.say("end");
+    control.say("finish");
   }
   std::_Exit(0);
 }

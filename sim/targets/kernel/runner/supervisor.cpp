@@ -68,7 +68,7 @@ struct WaitingTask {
 
   // The step's own task mostly waits for another, and a thread that can be woken mostly waits for work.
   [[nodiscard]] auto rank() const {
-    return std::tuple(waits_in.empty(), killable && !of_the_step, of_the_step, waits_in);
+    return std::tuple(waits_in.empty(), killable && !of_the_step, of_the_step, killable, waits_in);
   }
 };
 
@@ -114,6 +114,7 @@ class Supervisor::Patience {
     // Nothing is left that a wait could be waiting for, so its timeout may as well come now.
     if (counts.harmful > 0 && counts.awaiting_peer == 0 && waited_ >= hurried_at_ + before_hurrying) {
       owner_.control_.tell("expire");
+      owner_.control_.tell("shake");
       hurried_at_ = waited_;
     }
     if (counts.fired > 0 && !owner_.relented_ && waited_ + worked_ >= before_relenting / owner_.time_scale_) {
@@ -178,7 +179,7 @@ bool Supervisor::await(const std::function<bool()>& done) {
 
 void Supervisor::relent() {
   relented_ = true;
-  control_.tell("relent");
+  control_.tell("disarm");
   outside_.heal();
 }
 
@@ -199,6 +200,7 @@ void Supervisor::report_stuck(const std::string& what, pid_t group) const {
       {"hang", first.waits_in.empty() ? what : fmt::format("{}: a task is stuck in {}", what, first.waits_in),
        "", first.id, first.name});
   for (const WaitingTask& task : tasks) {
+    if (&task != &first && task.killable && task.waits_in.empty()) continue;
     control_.say("stack", {task.name + " waits at"});
     for (const std::string& frame : task.frames) control_.say("frame", {frame});
   }

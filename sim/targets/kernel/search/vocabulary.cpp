@@ -91,9 +91,8 @@ void Vocabulary::add_errors(const Visit& visit) {
   if (point.sort == VS_EVENT) {
     for (const rdma_cm_event_type event : faults::own_errors(faults::find_point(point.name).value()))
       add(visit, fmt::format("become={}", faults::name(event)), true);
-  } else if (point.sort == VS_COMPLETION) {
-    add(visit,
-        visit.may_fail && visit.point == VS_send_completion ? "become=RETRY_EXC_ERR" : "become=WR_FLUSH_ERR");
+  } else if (visit.may_fail && point.sort == VS_COMPLETION) {
+    add(visit, visit.point == VS_send_completion ? "become=RETRY_EXC_ERR" : "become=LOC_PROT_ERR");
   } else if (visit.may_fail) {
     add(visit, "fail=" + errno_name(point.usual_error), point.sort == VS_CONTROL && visit.step != "start");
   }

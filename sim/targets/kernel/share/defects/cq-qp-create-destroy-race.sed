@@ -1,5 +1,5 @@
 # Nothing keeps a connect that gives up from destroying what its CM handler is still making.
 # file: drivers/infiniband/ulp/rtrs/rtrs-clt.c
-# places: 7
+# places: 6
 /con->destroyed\)/,/\}/d
-/con->destroyed|(lock|held)\(&con->con_mutex/d
+/con->destroyed =|(lock|held)\(&con->con_mutex/d
