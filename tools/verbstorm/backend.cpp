@@ -2,10 +2,13 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <charconv>
 
 #include "sim/core/files.hpp"
 #include "sim/guest/guest.hpp"
+#include "sim/targets/kernel/onlooker.hpp"
+#include "sim/targets/rtrs/kernel_limits.hpp"
 #include "tools/verbstorm/piped_inputs.hpp"
 #include "tools/verbstorm/subcommand.hpp"
 #include "tools/verbstorm/variants.hpp"
@@ -33,6 +36,22 @@ void GuestChoice::check() const {
   if (host_ && !kernel_.empty()) throw BadInput("--kernel is for the guest, so it cannot go with --host");
 }
 
+void GuestChoice::prepare_modules(std::span<const scenario::Scenario> scenarios) const {
+  const bool wanted = std::ranges::any_of(scenarios, scenario::uses_kernel);
+  if (modules_.given() && (!wanted || host_))
+    throw BadInput(
+        "--patch and --module are for the guest, and a scenario that has 'implementation: kernel'");
+  if (!wanted || std::getenv(kernel::tree_variable) != nullptr || (devices_are_here() && !modules_.given()))
+    return;
+  try {
+    ::setenv(kernel::tree_variable,
+             kernel::prepare_modules(kernel_, scenario::kernel_modules(), modules_.changes()).c_str(), 1);
+  } catch (const Failure& failure) {
+    if (modules_.given() || std::ranges::any_of(scenarios, scenario::has_kernel_faults)) throw;
+    say(fmt::format("stories will lack the kernel's calls: {}", failure.what()));
+  }
+}
+
 bool GuestChoice::uses_this_machine() const {
   return host_ && !host::inside_guest();
 }
@@ -54,7 +73,7 @@ std::optional<int> GuestChoice::move_to_guest(Output& output) const {
 }
 
 std::string GuestChoice::words() const {
-  return host_ ? " --host" : kernel_.empty() ? "" : " --kernel " + path_word(kernel_);
+  return (host_ ? " --host" : kernel_.empty() ? "" : " --kernel " + path_word(kernel_)) + modules_.words();
 }
 
 void BackendChoice::add_options(cli::Command& command) {
@@ -69,14 +88,22 @@ void BackendChoice::add_options(cli::Command& command) {
   command.option("--defect", "ID", "Put a historical bug back into the stack; see `verbstorm defects`",
                  defect_);
   guest_.add_options(command);
+  guest_.add_module_options(command);
 }
 
 void BackendChoice::check() const {
   const bool simulated = backend_ == Backend::sim;
-  if (simulated && !guest_.words().empty()) throw BadInput("--host and --kernel need --backend rxe or siw");
+  if (simulated && !guest_.words().empty())
+    throw BadInput("--host and --kernel need --backend rxe or siw, and --patch and --module need rxe");
   if (!simulated && !profile_.empty())
     throw BadInput("--profile is for the simulator; a real device is what it is");
   guest_.check();
+}
+
+void BackendChoice::prepare_for(std::span<const scenario::Scenario> scenarios, const Output& output) const {
+  check();
+  keep_piped_inputs(output.folder());
+  guest_.prepare_modules(backend_ == Backend::rxe ? scenarios : scenarios.first(0));
 }
 
 std::optional<int> BackendChoice::enter(Output& output) const {

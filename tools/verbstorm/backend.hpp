@@ -16,11 +16,15 @@ namespace verbstorm::tools {
 using report::path_word;
 using report::shell_word;
 
-// Where real devices come from: --host and --kernel.
+// Where real devices come from: --host and --kernel, and for scenarios --patch and --module.
 class GuestChoice {
  public:
   void add_options(cli::Command& command);
-  void check() const;                            // Throws BadInput.
+  void add_module_options(cli::Command& command) { modules_.add_options(command); }
+  void check() const;  // Throws BadInput.
+  // If the kernel is a peer in any of them, builds its modules, for the guests that this process starts to
+  // use.
+  void prepare_modules(std::span<const scenario::Scenario> scenarios) const;
   [[nodiscard]] bool uses_this_machine() const;  // Under --host, and not inside the guest.
   // Inside the guest, or under --host.
   [[nodiscard]] bool devices_are_here() const;
@@ -31,10 +35,12 @@ class GuestChoice {
   // These options as they were given, with a space before each.
   [[nodiscard]] std::string words() const;
   [[nodiscard]] const std::string& kernel() const { return kernel_; }
+  [[nodiscard]] const ModuleChoice& modules() const { return modules_; }
 
  private:
   bool host_ = false;
   std::string kernel_;
+  ModuleChoice modules_;
 };
 
 // What a scenario runs on: --backend, --profile, --seed, --defect, and the guest's options.
@@ -48,6 +54,8 @@ class BackendChoice {
   // Call once the input has been checked. Loads the defect by executing this command line again, and then
   // does as GuestChoice::move_to_guest() if the backend is real.
   std::optional<int> enter(Output& output) const;
+  // Call before that, or before a campaign, with the scenarios that are to run.
+  void prepare_for(std::span<const scenario::Scenario> scenarios, const Output& output) const;
 
   // The command line wins over the scenario's own seed and profile.
   [[nodiscard]] scenario::Options options_for(const scenario::Scenario& scenario) const;

@@ -29,6 +29,8 @@ int fuzz_scenarios(FuzzSettings& settings) {
   plan.runs = simulated ? 10'000 : 20;
   plan.max_failures = simulated ? 25 : 3;
   plan.shrink_runs = simulated ? 3000 : 12;
+  settings.backend.prepare_for(
+      std::span(target.scenario ? &*target.scenario : nullptr, target.scenario ? 1 : 0), settings.output);
   return settings.campaign.run(*make_target(std::move(target)), plan, settings.backend.guest(),
                                settings.output, JsonFormat::campaign);
 }

@@ -81,6 +81,7 @@ int replay_program(ReplaySettings& settings, const exec::FindingFile& file, std:
   if (!file.heading.recording)
     throw BadInput(settings.file + " has no replay key; run the program with `verbstorm exec`");
   if (!settings.defect.empty()) throw BadInput("--defect is for a scenario's finding");
+  settings.guest.prepare_modules({});
   if (settings.in_process)
     throw BadInput("--in-process is for a scenario's finding; for a program's, use --gdb");
   if (settings.gdb && !file.launch.simulated()) throw BadInput("--gdb is for a finding from the simulator");
@@ -99,6 +100,7 @@ int replay_kernel_case(ReplaySettings& settings, kernel::Case one, std::string_v
   if (settings.in_process || settings.gdb || settings.guest.uses_this_machine())
     throw BadInput("--in-process, --gdb and --host are not for a kernel module's finding");
   settings.output.prepare();
+  if (settings.guest.modules().given()) one.changes = settings.guest.modules().changes(one.changes.defect);
   if (!settings.defect.empty()) one.changes.defect = settings.defect;
   return repeat(settings, *make_target(kernel::TargetSettings{one, settings.guest.kernel()}), one.heading,
                 text, false);
@@ -133,6 +135,7 @@ int replay_file(ReplaySettings& settings) {
   }
   const scenario::Options options = recorded_options(file, settings.defect);
   const std::unique_ptr<run::Target> target = make_target(scenario::TargetSettings{file, options});
+  settings.guest.prepare_modules({&file, 1});
   if (const std::optional<int> status = enter(settings, *target)) return *status;
   if (target->repeats_exactly() && (settings.in_process || debugger_attached())) {
     run_under_debugger(file, options);
@@ -152,6 +155,7 @@ void define_replay(cli::Command& command) {
                settings.in_process);
   command.flag("--gdb", "Attach gdb to the simulated process that has the finding", settings.gdb);
   settings.guest.add_options(command);
+  settings.guest.add_module_options(command);
   settings.output.add_options(command);
   command.example(
       "verbstorm replay out/leak-17/replay.yaml\ngdb -ex run --args verbstorm replay "

@@ -57,6 +57,10 @@ std::vector<std::pair<fs::path, scenario::Scenario>> load_all(const RunSettings&
 int run_scenarios(RunSettings& settings) {
   const auto loaded = load_all(settings);
   settings.output.prepare();
+  std::vector<scenario::Scenario> scenarios;
+  scenarios.reserve(loaded.size());
+  for (const auto& each : loaded) scenarios.push_back(each.second);
+  settings.backend.prepare_for(scenarios, settings.output);
   if (const auto status = settings.backend.enter(settings.output)) return *status;
   for (const auto& [file, scenario] : loaded) {
     const scenario::Options options = settings.backend.options_for(scenario);

@@ -20,6 +20,7 @@ int sweep_scenario(SweepSettings& settings) {
   target.rerun_command = [&settings, options = target.options](const std::filesystem::path& file) {
     return settings.backend.rerun_command(file.empty() ? settings.file : file.string(), options);
   };
+  settings.backend.prepare_for({&target.scenario.value(), 1}, settings.output);
   return settings.campaign.run(*make_target(target),
                                {.method = fuzz::Method::sweep, .seed = target.options.seed},
                                settings.backend.guest(), settings.output, JsonFormat::each_result);

@@ -40,6 +40,11 @@ void Control::begin_run(int time_scale, Network& network, int paths) const {
   }
 }
 
+void Control::arm(const Fault& fault) const {
+  say("armed", {to_string(fault)});
+  tell(arming_line(fault));
+}
+
 void Control::tell(std::string_view line) const {
   if (::write(file_.get(), line.data(), line.size()) < 0)
     host::fail_to(fmt::format("tell verbstorm.ko \"{}\"", line));
@@ -59,7 +64,8 @@ Control::Counts Control::counts() const {
   std::array<char, 64> line{};
   host::checked(::pread(file_.get(), line.data(), line.size() - 1, 0), "ask verbstorm.ko");
   Counts counts;
-  std::istringstream(line.data()) >> counts.fired >> counts.harmful >> counts.held >> counts.awaiting_peer;
+  std::istringstream(line.data()) >> counts.fired >> counts.harmful >> counts.held >> counts.awaiting_peer >>
+      counts.fired_set;
   return counts;
 }
 

@@ -22,7 +22,7 @@ class Control {
 
   // Forgets the last run. Calls on the network's devices and addresses get their side and path.
   void begin_run(int time_scale, Network& network, int paths) const;
-  void arm(const Fault& fault) const { tell(arming_line(fault)); }
+  void arm(const Fault& fault) const;
   void tell(std::string_view line) const;
   // A record for the journal.
   void say(std::string_view kind, const std::vector<std::string>& fields = {}) const;
@@ -32,6 +32,7 @@ class Control {
     int harmful = 0;
     int held = 0;
     int awaiting_peer = 0;
+    std::uint64_t fired_set = 0;  // A bit for each fault, in order of arming.
   };
   [[nodiscard]] Counts counts() const;
 

@@ -16,9 +16,6 @@ namespace {
 
 using std::chrono::microseconds;
 
-// Above any process id.
-constexpr TaskId onlooker = 1U << 30U;
-
 std::vector<std::string_view> pieces(std::string_view text, char separator) {
   std::vector<std::string_view> all;
   for (std::size_t start = 0, end = 0; end != std::string_view::npos; start = end + 1) {
@@ -56,7 +53,7 @@ void add_log_lines(std::vector<Record>& records, Time time, std::string_view esc
     if (is_code) at += 3;
   }
   for (const std::string_view line : pieces(text, '\n')) {
-    if (!line.empty()) records.push_back({time, onlooker, "kernel", "log", {std::string(line)}});
+    if (!line.empty()) records.push_back({time, onlooker_task, "kernel", "log", {std::string(line)}});
   }
 }
 
@@ -96,9 +93,7 @@ std::vector<ObjectRef> objects_in(std::string_view text) {
 
 class Reader {
  public:
-  Reader(const std::vector<Fault>& faults, Sources& sources) : faults_(faults), sources_(sources) {
-    story_.fired.resize(faults.size());
-  }
+  explicit Reader(Sources& sources) : sources_(sources) {}
 
   Story read(std::vector<Record> records) {
     std::ranges::stable_sort(records, {}, &Record::time);
@@ -126,7 +121,10 @@ class Reader {
     if (kind == "made" || kind == "failed" || kind == "status") return add_to_call(record);
     if (kind == "finding" || kind == "stack" || kind == "frame" || kind == "detail")
       return take_finding(record);
-    if (kind == "step") {
+    if (kind == "armed") {
+      faults_.push_back(parse_fault(record[0]));
+      story_.fired.push_back(false);
+    } else if (kind == "step") {
       step_ = record[0];
       add(record, TraceKind::step, std::string(record[0]));
     } else if (kind == "timeout") {
@@ -134,7 +132,7 @@ class Reader {
       add(record, TraceKind::note,
           fmt::format("timed out after {}{}", format_duration(length), source(record[0])));
     } else if (kind == "note" || kind == "state") {
-      add({record.time, onlooker, "kernel"}, TraceKind::note, std::string(record[0]));
+      add({record.time, onlooker_task, "kernel"}, TraceKind::note, std::string(record[0]));
     }
     if (kind == "finish") story_.ended = true;
     if (kind == "broke") story_.broke = record[0];
@@ -244,7 +242,7 @@ class Reader {
     std::size_t length = 0;  // Of its text, without the source line.
   };
 
-  const std::vector<Fault>& faults_;
+  std::vector<Fault> faults_;
   Sources& sources_;
   Story story_;
   Time start_{};
@@ -257,8 +255,8 @@ class Reader {
 
 }  // namespace
 
-Story read_story(std::string_view journal, const std::vector<Fault>& faults, Sources& sources) {
-  return Reader(faults, sources).read(records_of(journal));
+Story read_story(std::string_view journal, Sources& sources) {
+  return Reader(sources).read(records_of(journal));
 }
 
 bool has_finding(std::string_view journal) {

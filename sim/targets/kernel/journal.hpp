@@ -10,12 +10,16 @@
 // Makes a story of what came out of the guest: verbstorm.ko's records, mixed with the kernel's log. Besides
 // the kinds in module/protocol.h, user space says:
 //   begin, finish         a run's bounds. Its time counts from the first
+//   armed FAULT           before each is armed
 //   step NAME, note TEXT, state TEXT
 //   broke WHY, unable WHY   the rig failed, or the machine lacks something
 namespace verbstorm::kernel {
 
 // A line in the kernel's log that does as the record `begin`, where the module is not loaded.
 inline constexpr std::string_view begin_mark = "verbstorm: a run begins";
+
+// Of the lines that are no task's: the log, and states. It is above any process id.
+inline constexpr TaskId onlooker_task = 1U << 30U;
 
 // A passage of a point, and what selects it again.
 struct Visit {
@@ -37,7 +41,7 @@ struct Story {
   std::vector<TraceLine> trace;
   std::vector<Finding> findings;  // In order of time.
   std::vector<Visit> visits;
-  std::vector<bool> fired;
+  std::vector<bool> fired;  // In order of arming.
   std::uint64_t faults_fired = 0;
   bool began = false;
   bool ended = false;
@@ -45,8 +49,8 @@ struct Story {
   std::string unable;
 };
 
-// `faults` are in the order in which they were armed. A last line with no end is left out.
-Story read_story(std::string_view journal, const std::vector<Fault>& faults, Sources& sources);
+// A last line with no end is left out.
+Story read_story(std::string_view journal, Sources& sources);
 
 // These two look at whole lines, and are quick.
 bool has_finding(std::string_view journal);

@@ -1,6 +1,6 @@
 add_subdirectory(kernel_rnbd)
 verbstorm_library(verbstorm_scenario LINK verbstorm_interpose verbstorm_fabric verbstorm_sched verbstorm_net
-                  verbstorm_report verbstorm_kernel_rnbd rtrs_rnbd rtrs verbstorm_run)
+                  verbstorm_report verbstorm_kernel verbstorm_kernel_rnbd rtrs_rnbd rtrs verbstorm_run)
 
 # It is compiled part by part, so that a program can link the format without the player.
 set_target_properties(verbstorm_scenario PROPERTIES UNITY_BUILD_MODE GROUP)

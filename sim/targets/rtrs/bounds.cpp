@@ -23,7 +23,7 @@ Duration silence_limit(const Settings& settings) {
 Duration longest_blocked_call(const Scenario& scenario) {
   Duration longest = 10s;
   for_each_step(scenario.steps, [&](const Step& step) {
-    if (std::holds_alternative<NetworkChange>(step.action)) longest = 130s;
+    if (std::holds_alternative<NetworkChange>(step.action) || step == Step{StopServer{true}}) longest = 130s;
   });
   return longest;
 }
@@ -47,7 +47,8 @@ class Estimator {
     return 2 * (bounds_.recovery + stall()) + 4 * control();
   }
   Seconds operator()(const Io& step) const {
-    return step.count * Seconds(2 * bounds_.application + 100ms) + std::min(step.count, 32) * stall();
+    const int count = step.counted() ? step.count : std::max(step.depth, 32);
+    return step.length + count * Seconds(2 * bounds_.application + 100ms) + std::min(count, 32) * stall();
   }
   // Branches may have to wait for one another.
   Seconds operator()(const Parallel& step) const {

@@ -2,6 +2,9 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
+#include "sim/targets/kernel/fault.hpp"
 #include "sim/targets/rtrs/yaml.hpp"
 
 namespace verbstorm::scenario {
@@ -69,11 +72,12 @@ class StepLimits {
     return {};
   }
 
-  std::string operator()(const faults::Fault& fault) const {
-    const bool reachable = fault.side == Side::none ? !is_kernel(Side::client) || !is_kernel(Side::server)
-                                                    : !is_kernel(fault.side);
-    return reachable ? ""
-                     : "faults cannot be injected into the kernel; aim at the other side, or at the network";
+  std::string operator()(const faults::Fault& fault) const try {
+    if (!is_for_kernel(fault, scenario_)) return {};
+    kernel::parse_fault(to_fields(fault));
+    return std::holds_alternative<faults::RaiseEvent>(fault.action) ? "use the step remove_device" : "";
+  } catch (const faults::BadFault& error) {
+    return error.what();
   }
   std::string operator()(const Inject& inject) const { return (*this)(inject.fault); }
 
@@ -130,6 +134,24 @@ std::optional<KernelRefusal> fit_settings(Scenario& scenario) {
 }
 
 }  // namespace
+
+bool is_for_kernel(const faults::Fault& fault, const Scenario& scenario) {
+  return (fault.side == Side::server || scenario.client.implementation == Implementation::kernel) &&
+         (fault.side == Side::client || scenario.server.implementation == Implementation::kernel);
+}
+
+bool has_kernel_faults(const Scenario& scenario) {
+  const auto for_kernel = [&](const faults::Fault& fault) { return is_for_kernel(fault, scenario); };
+  bool found = std::ranges::any_of(scenario.faults, for_kernel);
+  for_each_step(scenario.steps, [&](const Step& step) {
+    if (const auto* inject = std::get_if<Inject>(&step.action)) found |= for_kernel(inject->fault);
+  });
+  return found;
+}
+
+std::vector<std::string> kernel_modules() {
+  return {"rtrs_core", "rtrs_client", "rtrs_server", "rnbd_client", "rnbd_server"};
+}
 
 std::optional<KernelRefusal> fit_to_kernel(Scenario& scenario) {
   std::optional<KernelRefusal> refusal = fit_settings(scenario);

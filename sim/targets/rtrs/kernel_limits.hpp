@@ -18,4 +18,11 @@ struct KernelRefusal {
 // the first thing in the scenario that cannot be done with the kernel as a peer.
 std::optional<KernelRefusal> fit_to_kernel(Scenario& scenario);
 
+// A fault with no side is for this project's stack, if that is on either.
+bool is_for_kernel(const faults::Fault& fault, const Scenario& scenario);
+bool has_kernel_faults(const Scenario& scenario);
+
+// Those of the kernel's RTRS and RNBD.
+std::vector<std::string> kernel_modules();
+
 }  // namespace verbstorm::scenario

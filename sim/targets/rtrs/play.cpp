@@ -7,10 +7,13 @@
 #include "sim/core/failure.hpp"
 #include "sim/core/units.hpp"
 #include "sim/targets/rtrs/kernel_driver.hpp"
+#include "sim/targets/rtrs/kernel_faults.hpp"
+#include "sim/targets/rtrs/kernel_limits.hpp"
 #include "sim/targets/rtrs/peer/peer.hpp"
 #include "sim/targets/rtrs/player/convergence.hpp"
 #include "sim/targets/rtrs/player/expectation.hpp"
 #include "sim/targets/rtrs/player/network_conditions.hpp"
+#include "sim/targets/rtrs/referee/overlap.hpp"
 #include "sim/targets/rtrs/referee/rest.hpp"
 #include "sim/targets/rtrs/yaml.hpp"
 
@@ -36,6 +39,8 @@ class Player {
       : scenario_(scenario),
         stage_(stage),
         referee_(scenario, stage),
+        kernel_faults_(scenario, stage),
+        overlap_(referee_.simulated() ? 10ms : 500ms),
         driver_(make_driver(scenario, stage)),
         endpoints_(scenario, stage, *driver_),
         conditions_(scenario, stage, endpoints_),
@@ -43,7 +48,7 @@ class Player {
 
   void play() {
     guarded([this] {
-      for (const faults::Fault& fault : scenario_.faults) stage_.pipeline.arm(fault);
+      for (const faults::Fault& fault : scenario_.faults) arm(fault);
       judge({StartServer{}}, 0, endpoints_.start_server({}));
       take(scenario_.steps, true);
       workload_.wait_for_all();
@@ -72,6 +77,10 @@ class Player {
     if (!failure_) failure_ = caught;
   }
 
+  void arm(const faults::Fault& fault) {
+    is_for_kernel(fault, scenario_) ? kernel_faults_.arm(fault) : stage_.pipeline.arm(fault);
+  }
+
   void take(const Steps& steps, bool alone) {
     for (const Step& step : steps) {
       if (!announce(step)) return;
@@ -82,6 +91,7 @@ class Player {
   bool announce(const Step& step) {
     const std::lock_guard guard(referee_);
     if (failure_) return false;
+    overlap_.taking(step, stage_.environment.now());
     stage_.recorder.journal().reached("step", name(step));
     stage_.recorder.record(step.action.index(), [&] { return TraceLine{TraceKind::step, describe(step)}; });
     return true;
@@ -93,7 +103,9 @@ class Player {
     if (!failure_) check_server_rests();
     endpoints_.stop_server();
     if (failure_) return;
-    for (const faults::Fault& fault : stage_.pipeline.unfired()) {
+    std::vector<faults::Fault> unfired = stage_.pipeline.unfired();
+    for (faults::Fault& fault : kernel_faults_.unfired()) unfired.push_back(std::move(fault));
+    for (const faults::Fault& fault : unfired) {
       if (!scenario_.lenient) referee_.report("unfired-fault", describe_unfired(fault));
       const std::lock_guard guard(referee_);
       stage_.recorder.record(0, [&] { return TraceLine{TraceKind::note, describe_unfired(fault)}; });
@@ -148,11 +160,12 @@ class Player {
 
   void judge(const Step& step, const Io& io, IoOutcome outcome) {
     if (scenario_.lenient) return;
+    const int count = outcome.succeeded + outcome.failed;
     if (io.errors == Io::Errors::none && outcome.failed > 0) {
-      wrong_outcome(step, fmt::format("{} of {} requests failed, the first with {}", outcome.failed, io.count,
+      wrong_outcome(step, fmt::format("{} of {} requests failed, the first with {}", outcome.failed, count,
                                       errno_name(outcome.first_error)));
     } else if (io.errors == Io::Errors::all && outcome.succeeded > 0) {
-      wrong_outcome(step, fmt::format("{} of {} requests succeeded", outcome.succeeded, io.count));
+      wrong_outcome(step, fmt::format("{} of {} requests succeeded", outcome.succeeded, count));
     }
   }
 
@@ -179,32 +192,57 @@ class Player {
   }
 
   void perform(const Io& io, Turn turn) {
-    if (!io.wait) {
-      workload_.start(io, [this, &io, &step = turn.step](IoOutcome outcome) { judge(step, io, outcome); });
+    if (io.in_background()) {
+      std::unique_lock guard(referee_);
+      OverlapCheck::Load& load = overlap_.begin(turn.step);
+      guard.unlock();
+      workload_.start(io, [this, &io, &load](IoOutcome outcome) {
+        judge(*load.step, io, outcome);
+        const std::lock_guard again(referee_);
+        load.ended = stage_.environment.now();
+      });
       return;
     }
     judge(turn.step, io, workload_.run(io));
     check_client_rests(turn);
   }
 
-  void perform(const WaitIo& /*wait*/, Turn turn) {
+  void wait_for_loads() {
     workload_.wait_for_all();
+    std::unique_lock guard(referee_);
+    const std::optional<OverlapCheck::Load> load = overlap_.missed();
+    guard.unlock();
+    if (!load || scenario_.lenient) return;
+    referee_.report(
+        "load-ended-early",
+        fmt::format("{}the load had been over for {} when '{}' came, so nothing was tested; write "
+                    "'until: wait_io' in place of its count",
+                    place_of(*load->step), rounded(load->gap), describe(*load->outage)));
+  }
+
+  void perform(const WaitIo& /*wait*/, Turn turn) {
+    wait_for_loads();
     check_client_rests(turn);
   }
 
   void perform(const NetworkChange& change, Turn /*turn*/) {
     conditions_.change(change, existing(change.path));
   }
-  void perform(const StopServer& /*stop*/, Turn /*turn*/) { endpoints_.stop_server(); }
+  void perform(const StopServer& stop, Turn /*turn*/) {
+    if (stop.crash) conditions_.silence_server(true);
+    endpoints_.stop_server();
+  }
   void perform(const StartServer& start, Turn turn) {
+    conditions_.silence_server(false);
     judge(turn.step, start.error, endpoints_.start_server(start.settings));
   }
   void perform(const Application& application, Turn /*turn*/) { driver_->set_application(application); }
   void perform(const Sleep& sleep, Turn /*turn*/) { rt::runtime().sleep_until(rt::now() + sleep.duration); }
-  void perform(const Inject& inject, Turn /*turn*/) { stage_.pipeline.arm(inject.fault); }
+  void perform(const Inject& inject, Turn /*turn*/) { arm(inject.fault); }
 
   void perform(const ScriptedPeer& script, Turn turn) {
     if (script.role == Side::server) {
+      conditions_.silence_server(false);
       judge(turn.step, 0, endpoints_.start_scripted_server(script.mutations));
       return;
     }
@@ -223,11 +261,12 @@ class Player {
 
   void perform(const Converge& /*converge*/, Turn turn) {
     stage_.pipeline.disarm_all();
+    kernel_faults_.disarm_all();
     driver_->set_application({});
     conditions_.clear();
     endpoints_.ensure_real_server();
     if (!turn.alone) return;
-    workload_.wait_for_all();
+    wait_for_loads();
     check_convergence(scenario_, referee_, endpoints_, workload_);
     check_client_rests(turn);
   }
@@ -251,6 +290,8 @@ class Player {
   const Scenario& scenario_;
   Stage& stage_;
   Referee referee_;
+  KernelFaults kernel_faults_;
+  OverlapCheck overlap_;  // Under the referee's lock.
   std::unique_ptr<Driver> driver_;
   Endpoints endpoints_;
   NetworkConditions conditions_;

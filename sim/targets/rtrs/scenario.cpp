@@ -23,7 +23,9 @@ struct Namer {
                                                  "blackhole", "loss",          "heal"};
     return names[static_cast<std::size_t>(step.verb)];
   }
-  std::string_view operator()(const StopServer& /*step*/) const { return "stop_server"; }
+  std::string_view operator()(const StopServer& step) const {
+    return step.crash ? "crash_server" : "stop_server";
+  }
   std::string_view operator()(const StartServer& /*step*/) const { return "start_server"; }
   std::string_view operator()(const Application& /*step*/) const { return "application"; }
   std::string_view operator()(const ScriptedPeer& step) const {
@@ -94,6 +96,7 @@ Steps step_kinds() {
     kinds.push_back({NetworkChange{static_cast<NetworkChange::Verb>(verb)}});
   }
   kinds.insert(kinds.end(), {{StopServer{}},
+                             {StopServer{true}},
                              {StartServer{}},
                              {Application{}},
                              {ScriptedPeer{Side::client}},

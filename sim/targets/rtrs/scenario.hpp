@@ -97,6 +97,14 @@ struct Io {
   Via via = Via::io;
   bool wait = true;
   Errors errors = Errors::none;
+  // Either of these takes the place of `count`. Under the first, the step does not wait.
+  enum class Until : std::uint8_t { count, wait_io };
+  Until until = Until::count;
+  Duration length{};
+  Duration max_latency{};  // 0 for no bound.
+
+  [[nodiscard]] bool counted() const { return until == Until::count && length == Duration::zero(); }
+  [[nodiscard]] bool in_background() const { return !wait || until == Until::wait_io; }
   bool operator==(const Io&) const = default;
 };
 
@@ -127,6 +135,7 @@ struct NetworkChange {
 
 // Stops a scripted server too.
 struct StopServer {
+  bool crash = false;  // Its machine falls silent first, and stays so until a server is started.
   bool operator==(const StopServer&) const = default;
 };
 

@@ -79,16 +79,17 @@ static ssize_t write_control(struct file* file, const char __user* from, size_t 
 }
 
 static ssize_t read_control(struct file* file, char __user* into, size_t size, loff_t* position) {
-  char line[64];
+  char line[80];
   int waiting = 0;
 
   scoped_guard(vs) {
     for (struct vs_object* object = ledger_next(NULL); object; object = ledger_next(object))
       waiting += object->state != VS_GONE && object->awaits_peer;
   }
-  return simple_read_from_buffer(into, size, position, line,
-                                 scnprintf(line, sizeof line, "%u %u %d %d\n", faults_fired,
-                                           harmful_faults_fired, atomic_read(&tasks_held), waiting));
+  return simple_read_from_buffer(
+      into, size, position, line,
+      scnprintf(line, sizeof line, "%u %u %d %d %llu\n", faults_fired, harmful_faults_fired,
+                atomic_read(&tasks_held), waiting, fired_set));
 }
 
 // Another module may be loaded at the same addresses.

@@ -44,6 +44,7 @@ struct site {
 static struct vs_fault faults[VS_MOST_FAULTS];
 static int fault_count;
 static int first_armed;
+u64 fired_set;
 unsigned faults_fired;
 unsigned harmful_faults_fired;
 atomic_t tasks_held;
@@ -179,6 +180,7 @@ static u64 match(const struct vs_call* call, const struct site* site) {
     harmful_faults_fired +=
         fault->action != VS_DELAY && fault->action != VS_DELAY_AFTER && fault->action != VS_HOLD;
   }
+  fired_set |= due;
   return due;
 }
 
@@ -349,6 +351,6 @@ void faults_reset(void) {
   guard(vs)();
   clear_sites();
   fault_count = first_armed = place_count = 0;
-  faults_fired = harmful_faults_fired = 0;
+  fired_set = faults_fired = harmful_faults_fired = 0;
   step[0] = '\0';
 }

@@ -13,8 +13,8 @@
 //   disarm                  no fault fires from now on
 //   shake                   disconnects each connection on which a fault has swallowed a request
 //   leaks                   reports an object that is still alive
-// Reading it gives four counts: faults that have fired, those that did more than delay, tasks that a fault
-// holds now, and ids that wait for their peer's CM.
+// Reading it gives: how often faults have fired, how often they did more than delay, how many tasks they hold
+// now, how many ids wait for their peer's CM, and the set of the faults that have fired.
 // /proc/verbstorm/requests gives "FAULT SIDE PATH" for each fault that only user space can carry out.
 //
 // A journal record is "@MICROSECONDS PID COMM KIND FIELD...", with tabs between. The kinds are:

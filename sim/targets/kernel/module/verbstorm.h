@@ -85,6 +85,7 @@ void journal_own_stack(const char* title);
 ssize_t journal_read(struct file* file, char __user* buffer, size_t size, loff_t* position);
 
 // faults.c. call_begin() returns 0, or the value of the fault that takes the call's place.
+extern u64 fired_set;
 extern unsigned faults_fired;
 extern unsigned harmful_faults_fired;
 extern atomic_t tasks_held;

@@ -25,9 +25,9 @@ constexpr int tries = 3;
 
 }  // namespace
 
-Story Bench::run(const Plan& plan, const std::vector<Fault>& faults) {
+Story Bench::run(const Plan& plan) {
   for (int attempt = 0; attempt < tries; ++attempt) {
-    Story story = try_once(plan, faults);
+    Story story = try_once(plan);
     if (story.findings.empty() || !is_emulators_fault(story.findings.front())) return story;
   }
   throw RigBroke("the emulator crashes whenever the kernel patches its own code; use KVM or a newer QEMU");
@@ -88,12 +88,12 @@ Bench::Ending Bench::follow(std::string& journal) {
   }
 }
 
-Story Bench::try_once(const Plan& plan, const std::vector<Fault>& faults) {
+Story Bench::try_once(const Plan& plan) {
   if (!machine_) start_guest();
   channel_.value().send(host::MessageKind::input, encode(plan));
   std::string journal;
   const Ending ending = follow(journal);
-  Story story = read_story(journal, faults, sources_);
+  Story story = read_story(journal, sources_);
   if (story.ended && story.findings.empty() && story.broke.empty() && story.unable.empty()) return story;
 
   const std::unique_ptr<host::Machine> used = std::move(machine_);

@@ -19,7 +19,7 @@ class Bench {
       : kernel_(std::move(kernel)), sources_(std::move(sources)) {}
 
   // A panic or a lock-up is a finding. Throws CannotRun and RigBroke.
-  Story run(const Plan& plan, const std::vector<Fault>& faults);
+  Story run(const Plan& plan);
 
  private:
   enum class Ending : std::uint8_t { told, guest_stopped, guest_silent };
@@ -27,7 +27,7 @@ class Bench {
   void start_guest();
   Ending follow(std::string& journal);
   void take_messages();
-  Story try_once(const Plan& plan, const std::vector<Fault>& faults);
+  Story try_once(const Plan& plan);
 
   std::filesystem::path kernel_;
   Sources sources_;

@@ -61,7 +61,8 @@ class KernelInput final : public run::Input {
     Plan plan{one.target, rig_.tree, one.time_scale, one.steps};
     for (const Fault& fault : one.faults) plan.faults.push_back(to_string(fault));
     const auto start = std::chrono::steady_clock::now();
-    Story story = rig_.bench.run(plan, one.faults);
+    Story story = rig_.bench.run(plan);
+    story.fired.resize(one.faults.size());
     for (std::size_t at = 0; at < one.faults.size() && role_ == Role::baseline && story.findings.empty();
          ++at) {
       if (!story.fired[at]) story.findings.push_back(unfired(one.faults[at], story));

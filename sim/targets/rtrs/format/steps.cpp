@@ -11,6 +11,7 @@ namespace {
 
 constexpr std::string_view mixes[] = {"write", "read", "both"};
 constexpr std::string_view io_errors[] = {"none", "allowed", "all"};
+constexpr std::string_view io_ends[] = {"wait_io"};
 constexpr std::string_view vias[] = {"io", "admin", "polled"};
 constexpr std::string_view states[] = {"connected", "disconnected"};
 
@@ -48,6 +49,10 @@ Codec argument(Bare& bare, Context& /*context*/) {
   return record(bare, {}, [](Bare&) { return Keys{}; });
 }
 
+Codec argument(StopServer& action, Context& /*context*/) {
+  return record(action, action, [](StopServer&) { return Keys{}; });
+}
+
 Codec argument(Open& action, Context& context) {
   return record(action, {}, [&context](Open& open) {
     const auto all_exist = [&] {
@@ -74,7 +79,15 @@ Codec argument(SetPolicy& action, Context& /*context*/) {
   return policy_codec(action.policy);
 }
 
+Codec until_codec(Io::Until& until) {
+  Codec codec = word(until, io_ends, Io::Until::wait_io);
+  codec.write = [&until, write = codec.write] { return until == Io::Until::count ? Node{} : write(); };
+  return codec;
+}
+
 void check_fits(const Io& io, const Context& context) {
+  if ((io.count != Io{}.count) + (io.length != Duration::zero()) + (io.until != Io::Until::count) > 1)
+    throw BadInput("count, for and until each say when the load ends; give one of them");
   const std::uint32_t room =
       std::max(context.largest_chunk, context.scenario.server.chunk_size) - header_room;
   if (io.size <= room || io.errors != Io::Errors::none || context.scenario.lenient) return;
@@ -95,6 +108,9 @@ Codec argument(Io& action, Context& context) {
         {"via", word(io.via, vias), "Which connections carry it"},
         {"wait", flag(io.wait), "False returns once depth requests are in flight"},
         {"errors", word(io.errors, io_errors), "How many requests are expected to fail"},
+        {"for", duration(io.length, 1ms), "Go on for this long, in place of a count"},
+        {"until", until_codec(io.until), "Go on in the background until that step, in place of a count"},
+        {"max_latency", duration(io.max_latency, 1us), "No request may take longer"},
     };
   };
   return checked(record(action, {}, bind, "count"), [&] { check_fits(action, context); });

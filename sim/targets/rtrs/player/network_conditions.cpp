@@ -16,6 +16,7 @@ NetworkConditions::NetworkConditions(const Scenario& scenario, Stage& stage, End
       endpoints_(endpoints) {}
 
 bool NetworkConditions::troubled(int link) {
+  if (server_silent_) return true;
   for (int path = link; path < shape_.paths; path += shape_.links) {
     if (end(path, Side::client) != End{} || end(path, Side::server) != End{}) return true;
   }
@@ -73,7 +74,21 @@ void NetworkConditions::apply(const NetworkChange& change, PathEnd at) {
 
 void NetworkConditions::set_loss(PathEnd at, int percent) {
   end(at.path % shape_.links, at.side).loss = percent;
-  network_.set_loss(at, percent);
+  network_.set_loss(at, server_silent_ ? 100 : percent);
+}
+
+void NetworkConditions::silence_server(bool silent) {
+  if (!silent && !ever_silent_) return;
+  const rtrs::rt::Lock lock(mutex_);
+  server_silent_ = silent;
+  ever_silent_ = true;
+  for (int link = 0; link < shape_.links; ++link) {
+    if (silent && !causes_[link]) causes_[link].emplace(referee_, sharing_link(shape_, link));
+    for (const Side side : {Side::client, Side::server}) set_loss({link, side}, end(link, side).loss);
+    if (!troubled(link)) causes_[link].reset();
+  }
+  const std::lock_guard guard(referee_);
+  referee_.excuses.disturbed = true;
 }
 
 void NetworkConditions::return_device(PathEnd at) {
@@ -91,6 +106,7 @@ void NetworkConditions::return_device(PathEnd at) {
 
 void NetworkConditions::clear() {
   using enum NetworkChange::Verb;
+  silence_server(false);
   for (int path = 0; path < shape_.paths; ++path) {
     for (const Side side : {Side::client, Side::server}) {
       rtrs::rt::Lock lock(mutex_);

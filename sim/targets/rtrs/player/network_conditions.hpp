@@ -10,6 +10,8 @@ class NetworkConditions {
   NetworkConditions(const Scenario& scenario, Stage& stage, Endpoints& endpoints);
 
   void change(const NetworkChange& change, int path);
+  // Nothing leaves the server's machine or reaches it, whatever the loss on each link is set to.
+  void silence_server(bool silent);
   void clear();
 
  private:
@@ -34,6 +36,8 @@ class NetworkConditions {
   rtrs::rt::Mutex mutex_;
   PerEnd<End> ends_;
   std::optional<Referee::Cause> causes_[max_paths];  // For each link.
+  bool server_silent_ = false;
+  std::atomic<bool> ever_silent_ = false;  // Until then, the lock need not be taken to end a silence.
 };
 
 }  // namespace verbstorm::scenario

@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <climits>
 #include <cstring>
 
 #include "sim/core/failure.hpp"
+#include "sim/core/units.hpp"
 
 namespace verbstorm::scenario {
 
@@ -17,6 +19,7 @@ struct Workload::Lane {
   std::span<std::byte> buffer;
   Order order;
   bool trusted = true;
+  Time submitted{};  // Kept only under a bound on latency.
 };
 
 class Workload::Job {
@@ -24,9 +27,9 @@ class Workload::Job {
   Job(Workload& owner, const Io& io, std::shared_ptr<ClientDriver> session)
       : owner_(owner), referee_(owner.referee_), io_(io), session_(std::move(session)) {
     constexpr std::size_t most_memory = std::size_t{256} << 20;
-    const std::size_t depth =
-        std::min(static_cast<std::size_t>(std::clamp(io.depth, 1, std::max(io.count, 1))),
-                 most_memory / std::max<std::size_t>(io.size, 1));
+    const std::size_t depth = std::min(
+        static_cast<std::size_t>(std::clamp(io.depth, 1, io.counted() ? std::max(io.count, 1) : INT_MAX)),
+        most_memory / std::max<std::size_t>(io.size, 1));
     memory_ = std::make_unique_for_overwrite<std::byte[]>(depth * io.size);
     const std::span<std::byte> bytes(memory_.get(), depth * io.size);
     channel_ = session_->channel(io, bytes);
@@ -53,7 +56,9 @@ class Workload::Job {
     const auto announce = [&] {
       if (!std::exchange(announced, true)) filled();
     };
-    for (int sent = 0; sent < io_.count;) {
+    const Time end = io_.length != Duration::zero() ? rt::now() + io_.length : never;
+    int sent = 0;
+    while (io_.counted() ? sent < io_.count : goes_on(sent, end)) {
       rt::Lock lock(owner_.mutex_);
       const int ended = outcome_.succeeded + outcome_.failed;
       Lane* lane = free_.empty() ? nullptr : free_.back();
@@ -64,9 +69,11 @@ class Workload::Job {
       if (submitted) ++sent;
       if (!submitted || sent == static_cast<int>(lanes_.size())) announce();
       if (!submitted && ended < sent) wait_until_ended(ended + 1);
+      if (submitted && !io_.counted() && sent % static_cast<int>(lanes_.size()) == 0)
+        rt::runtime().sleep_until(rt::now() + between_rounds);
     }
     announce();
-    for (int ended = 0; ended < io_.count;) ended = wait_until_ended(ended + 1);
+    for (int ended = 0; ended < sent;) ended = wait_until_ended(ended + 1);
     return outcome_;
   }
 
@@ -79,7 +86,27 @@ class Workload::Job {
     owner_.changed_.notify_all();
   }
 
+  // Without any lock.
+  void check_latency(const Lane& lane) const {
+    if (io_.max_latency == Duration::zero() || owner_.lenient_) return;
+    const Duration taken = rt::now() - lane.submitted;
+    if (taken <= io_.max_latency) return;
+    referee_.report(
+        "slow-request",
+        fmt::format("a {} took {}, and max_latency is {}", lane.order.write != 0 ? "write" : "read",
+                    taken < 1ms ? format_duration(taken) : rounded(taken), format_duration(io_.max_latency)));
+  }
+
  private:
+  // A load that lasts would otherwise be millions of simulated requests, or fail them with no time passing.
+  static constexpr Duration between_rounds = 1ms;
+
+  bool goes_on(int sent, Time end) {
+    if (io_.until == Io::Until::count) return sent == 0 || rt::now() < end;
+    const rt::Lock lock(owner_.mutex_);
+    return sent == 0 || owner_.waiters_ == 0;
+  }
+
   // False if the queue was full.
   bool submit(Lane& lane, bool may_wait) {
     Order& order = lane.order;
@@ -92,6 +119,7 @@ class Workload::Job {
     owner_.flying_.emplace_back(id, &lane);
     guard.unlock();
 
+    if (io_.max_latency != Duration::zero()) lane.submitted = rt::now();
     // A read starts from a pattern that no block holds.
     fill_pattern(lane.buffer, order.offset, id);
     const int error = channel_->submit({id, order.write != 0, order.offset, lane.buffer}, may_wait,
@@ -211,6 +239,7 @@ void Workload::complete(std::uint64_t id, int error) {
     referee_.data.read(lane.order, lane.buffer);
   }
   guard.unlock();
+  lane.job->check_latency(lane);
   lane.job->release(lane, error);
 }
 
@@ -250,7 +279,9 @@ void Workload::start(const Io& io, std::function<void(IoOutcome)> finished) {
 
 void Workload::wait_for_all() {
   rt::Lock lock(mutex_);
+  ++waiters_;
   changed_.wait(lock, [this] { return background_ == 0; });
+  --waiters_;
   threads_.clear();
 }
 

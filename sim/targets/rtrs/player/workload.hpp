@@ -21,7 +21,7 @@ class Workload {
   IoOutcome run(const Io& io);
   // Returns once as many requests are in flight as can be. `finished` runs on another task.
   void start(const Io& io, std::function<void(IoOutcome)> finished);
-  void wait_for_all();
+  void wait_for_all();  // Also ends the loads that last until then.
   bool idle();
 
  private:
@@ -39,6 +39,7 @@ class Workload {
   rtrs::rt::Mutex mutex_;
   rtrs::rt::Condition changed_;
   int background_ = 0;
+  int waiters_ = 0;
   std::list<rtrs::rt::Thread> threads_;
 };
 

@@ -8,10 +8,11 @@
 
 #include "sim/core/file_journal.hpp"
 #include "sim/core/shared_array.hpp"
-#include "sim/host/kernel_log.hpp"
 #include "sim/host/system.hpp"
 #include "sim/run/crash.hpp"
 #include "sim/run/worker.hpp"
+#include "sim/targets/kernel/onlooker.hpp"
+#include "sim/targets/rtrs/kernel_limits.hpp"
 #include "sim/targets/rtrs/run/execute.hpp"
 
 namespace verbstorm::scenario {
@@ -23,11 +24,12 @@ using namespace run;
 struct Signs {
   std::atomic<int> journal_error;
   std::atomic<bool> delaying;
+  std::atomic<kernel::Onlooker::Moment> start;  // Of the run's own time, on real devices.
 };
 
 class Reporter final : public Observer {
  public:
-  Reporter(int descriptor, Signs& signs) : file_(descriptor, signs.journal_error) {
+  Reporter(int descriptor, Signs& signs) : file_(descriptor, signs.journal_error), signs_(signs) {
     delaying = &signs.delaying;
   }
 
@@ -37,7 +39,10 @@ class Reporter final : public Observer {
     if (finding.severity == Severity::error) end({.trace_hash = recorder->hash()});
   }
   void fault_fired(std::size_t fault) override { file_.fault_fired(fault); }
-  void on_device(const std::string& name) override { file_.add_fact("device", name); }
+  void on_device(const std::string& name) override {
+    file_.add_fact("device", name);
+    signs_.start = std::chrono::steady_clock::now();
+  }
   void on_choice(const sched::Choice& choice) override { file_.add_fact("choice", bytes_of(choice)); }
   void on_divergence(const std::string& reason) override {
     file_.add_fact("error", reason);
@@ -62,6 +67,7 @@ class Reporter final : public Observer {
   }
 
   FileJournal file_;
+  Signs& signs_;
 };
 
 class Trap final : public Observer {
@@ -135,17 +141,18 @@ bool ends_in_time(const Worker& worker, Duration limit, const Signs& signs) {
   return false;
 }
 
-void supervise(const Scenario& scenario, const Options& options, Outcome& outcome) {
+void supervise(const Scenario& scenario, const Options& options, Outcome& outcome, Signs& signs,
+               std::optional<kernel::Onlooker>& onlooker) {
   const MemoryFile journal;
-  const SharedArray<Signs> signs(1);
-  Worker worker([&] { Reporter(journal.descriptor(), signs[0]).run(scenario, options); });
-  const bool ended = ends_in_time(worker, wall_clock_limit(scenario, options), signs[0]);
+  Worker worker([&] { Reporter(journal.descriptor(), signs).run(scenario, options); });
+  if (onlooker && uses_kernel(scenario)) onlooker->watch_states({"/sys/class/rtrs-client/*/paths/*/state"});
+  const bool ended = ends_in_time(worker, wall_clock_limit(scenario, options), signs);
   const int status = worker.reap();
   const std::string errors = worker.errors();
 
   RunResult& result = outcome.result;
   if (!read_outcome(read_journal(journal.contents()), outcome) && first_error(result) == nullptr) {
-    if (const int error = signs[0].journal_error) {
+    if (const int error = signs.journal_error) {
       result.verdict = Verdict::error;
       result.reason = fmt::format("the run's journal could not be written: {}", std::strerror(error));
       return;
@@ -159,12 +166,14 @@ void supervise(const Scenario& scenario, const Options& options, Outcome& outcom
 }  // namespace
 
 Outcome run_isolated(const Scenario& scenario, const Options& options) {
-  Outcome outcome{{.scenario = scenario.name,
-                   .backend = std::string(name(options.backend)),
-                   .defect = options.defect,
-                   .seed = options.seed},
-                  {Process{}},
-                  std::vector<bool>(scenario.faults.size())};
+  Outcome outcome{
+      {.scenario = scenario.name,
+       .backend = std::string(name(options.backend)),
+       .defect = options.defect,
+       .seed = options.seed},
+      {Process{}},
+      std::vector<bool>(static_cast<std::size_t>(std::ranges::count_if(
+          scenario.faults, [&](const faults::Fault& fault) { return !is_for_kernel(fault, scenario); })))};
   RunResult& result = outcome.result;
   if (std::optional<std::string> reason = why_skipped(scenario, options.backend, options.profile)) {
     result.verdict = Verdict::skip;
@@ -172,23 +181,22 @@ Outcome run_isolated(const Scenario& scenario, const Options& options) {
     return outcome;
   }
 
-  std::optional<host::KernelLog> kernel_log;
+  std::optional<kernel::Onlooker> onlooker;
   if (options.backend != Backend::sim) {
-    kernel_log.emplace();
+    onlooker.emplace(uses_kernel(scenario) ? kernel_modules() : std::vector<std::string>{});
     result.kernel = host::kernel_release();
   }
   const auto start = std::chrono::steady_clock::now();
+  const SharedArray<Signs> signs(1);
+  signs[0].start = start;
   try {
-    supervise(scenario, options, outcome);
+    supervise(scenario, options, outcome, signs[0], onlooker);
   } catch (const RigBroke& failure) {
     result.verdict = Verdict::error;
     result.reason = failure.what();
   }
   result.seconds = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-  if (auto complaint = kernel_log ? kernel_log->complaint() : std::nullopt) {
-    add_at_the_end(result,
-                   {.kind = "kernel-log", .message = complaint->headline, .details = complaint->lines});
-  }
+  if (onlooker) onlooker->add_to(result, signs[0].start);
   if (first_error(result) != nullptr) result.verdict = Verdict::fail;
   return outcome;
 }
