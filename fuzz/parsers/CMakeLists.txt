@@ -53,7 +53,7 @@ fuzz_target(faults RUNS 3000 SOURCES sim/faults/parse.cpp
             LINK verbstorm_faults verbstorm_core fmt::fmt)
 # The tables of keys are templates that are slow to instrument, and hold little logic.
 fuzz_target(scenarios RUNS 1000 SOURCES sim/input/document_*.cpp
-            LINK verbstorm_scenario verbstorm_run verbstorm_input verbstorm_faults verbstorm_core rtrs yaml-cpp::yaml-cpp ICU::uc fmt::fmt
+            LINK verbstorm_scenario verbstorm_kernel verbstorm_run verbstorm_input verbstorm_faults verbstorm_core rtrs yaml-cpp::yaml-cpp ICU::uc fmt::fmt
             SEEDS ${PROJECT_SOURCE_DIR}/scenarios/connect ${PROJECT_SOURCE_DIR}/scenarios/removal)
 
 # Never built: it gives the entry points compile commands, for editors and for clang-tidy.

@@ -271,17 +271,22 @@ std::vector<Frame> symbolise_in_module(const std::string& file, std::string_view
     known->second = dwfl_report_offline(session, file.c_str(), file.c_str(), -1);
     dwfl_report_end(session, nullptr, nullptr);
   }
+  // The kernel counts a function's size up to the next symbol, so the largest that fits is the one.
+  GElf_Addr best_start = 0;
+  GElf_Xword best_size = 0;
   for (int index = dwfl_module_getsymtab(known->second); index-- > 0;) {
     GElf_Sym symbol{};
     GElf_Addr start = 0;
     const char* name =
         dwfl_module_getsym_info(known->second, index, &symbol, &start, nullptr, nullptr, nullptr);
-    // The kernel counts a function's size up to the next one's padding.
-    if (name == nullptr || function != name || symbol.st_size > size || symbol.st_size + 32 < size) continue;
-    std::vector<Frame> frames = resolve(known->second, start + offset);
-    return frames.front().file.empty() ? std::vector<Frame>{} : frames;
+    if (name == nullptr || function != name || symbol.st_size > size || symbol.st_size <= best_size) continue;
+    best_start = start;
+    best_size = symbol.st_size;
   }
-  return {};
+  std::vector<Frame> frames =
+      best_size != 0 ? resolve(known->second, best_start + offset) : std::vector<Frame>{};
+  if (!frames.empty() && frames.front().file.empty()) frames.clear();
+  return frames;
 }
 
 RawStack stack_of_thread(pid_t thread) {

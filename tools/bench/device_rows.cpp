@@ -148,4 +148,26 @@ void measure_boot(const Plan& plan) {
   }
 }
 
+// Each repeat takes another share of the sweep. The runs that fail, and the new guests after them, count too.
+void measure_kernel(const Plan& plan) {
+  constexpr int shares = 16;
+  for (const char* target : {"rnbd", "nvme", "smb-direct"}) {
+    const blk::TemporaryFolder folder;
+    const std::string command =
+        fmt::format("verbstorm kernel {} --out {} --json {}", target, folder.path(), folder / "json");
+    blk::must_run(command);  // Builds the modules, and saves a boot.
+    for (int repeat = 0; repeat < plan.repeats; ++repeat) {
+      const double alone = seconds_to_run(command);
+      const blk::Ended sweep =
+          blk::run(fmt::format("{} --sweep --shard {}/{}", command, repeat % shares, shares));
+      if (sweep.status > static_cast<int>(ExitStatus::finding)) throw RigBroke(sweep.output);
+      std::vector<double> times;
+      for (const auto& [pointer, number] : numbers_in(folder / "json")) {
+        if (pointer.starts_with("/results/") && pointer.ends_with("/seconds")) times.push_back(number);
+      }
+      plan.record(target, median(times), alone);
+    }
+  }
+}
+
 }  // namespace verbstorm::bench

@@ -29,6 +29,9 @@ std::vector<Row> all_rows() {
           {"pair/write-4k-on", "requests/s", "ib_write_bw"},
           {"exec/ib_write_bw", "messages/s", "ib_write_bw alone", Target{ratio, at_least, 0.9}},
           {"boot/vm-true", "s", "a cold boot", Target{figure, at_most, 3}},
+          {"kernel/rnbd", "s", "one run in a guest of its own", Target{figure, at_most, 2}},
+          {"kernel/nvme", "s", "one run in a guest of its own", Target{figure, at_most, 2}},
+          {"kernel/smb-direct", "s", "one run in a guest of its own", Target{figure, at_most, 2}},
           // A scenario has at most eight paths, so the bound is scaled down with them.
           {"scale/paths-time", "ms", "1 path against 8", Target{ratio, at_most, 9.6}},
           {"scale/paths-memory", "KiB", "1 path against 8", Target{ratio, at_most, 9.6}},
@@ -53,6 +56,7 @@ const std::vector<Group>& all_groups() {
       {"pair", true, measure_pair},
       {"exec", true, measure_exec},
       {"boot", false, measure_boot},
+      {"kernel", false, measure_kernel},
       {"scale", false, measure_scaling},
       {"program-memory", false, measure_program_memory},
       {"memory", false, measure_worker_memory},

@@ -36,5 +36,6 @@ void measure_serving(const Plan& plan, bool always_invalidate);
 void measure_pair(const Plan& plan);
 void measure_exec(const Plan& plan);
 void measure_boot(const Plan& plan);
+void measure_kernel(const Plan& plan);
 
 }  // namespace verbstorm::bench

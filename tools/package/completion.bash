@@ -18,7 +18,8 @@ _verbstorm_complete() {
   done
 
   if [[ $previous == --defect ]]; then
-    words=$("${path[0]}" defects 2>/dev/null | cut -d' ' -f1)
+    [[ ${path[1]:-} != kernel ]] || words=--kernel
+    words=$("${path[0]}" defects ${words:+"$words"} 2>/dev/null | cut -d' ' -f1)
   elif [[ $current == -* ]]; then
     words=$(sed -n 's/^  \(-.,\)\?\(--[a-z][a-z-]*\).*/\2/p' <<<"$help")
   elif [[ $previous == --* ]]; then

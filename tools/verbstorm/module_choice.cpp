@@ -13,7 +13,8 @@ void ModuleChoice::add_options(cli::Command& command) {
                             input::read(file);
                             patches_.push_back(file);
                           });
-  command.repeated_option("--module", "FILE.ko", "Use this build of a kernel module",
+  command.repeated_option("--module", "FILE.ko",
+                          "Use this build of a kernel module, or build the one in this folder",
                           [this](const std::string& file) { modules_.push_back(file); });
 }
 

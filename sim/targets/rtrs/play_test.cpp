@@ -42,6 +42,50 @@ TEST(Play, AStepWithTheWrongOutcomeFailsUnlessLenient) {
   }
 }
 
+TEST(Play, ALoadThatIsLongOverWhenItsOutageComesHasTestedNothing) {
+  const auto verdict = [](const std::string& load, const std::string& between, const std::string& outage) {
+    return verdict_of("client: {paths: 2}\nsteps: [open, io: {depth: 2, " + load + "}, " + between + outage +
+                      ", wait_io]");
+  };
+  for (const char* outage : {"link_down: 0", "blackhole: 1", "disconnect: 0", "remove_device: 1",
+                             "repeat: {times: 1, steps: [reconnect: 0]}"}) {
+    EXPECT_THAT(verdict("count: 8, wait: false", "sleep: 1s, ", outage), HasSubstr("load-ended-early"))
+        << outage;
+    EXPECT_THAT(verdict("for: 100ms, wait: false", "io: {for: 1s}, ", outage), HasSubstr("load-ended-early"))
+        << outage;
+    EXPECT_EQ(verdict("count: 8, wait: false", "", outage), "pass") << outage;
+    EXPECT_EQ(verdict("until: wait_io", "sleep: 1s, ", outage), "pass") << outage;
+    EXPECT_EQ(verdict("for: 2s, wait: false", "sleep: 1s, ", outage), "pass") << outage;
+  }
+  EXPECT_EQ(verdict("count: 8, wait: false", "sleep: 1s, ", "wait_io, stop_server"), "pass");
+}
+
+TEST(Play, ALastingLoadGoesOnForAsLongAsItIsAsked) {
+  EXPECT_EQ(verdict_of("steps: [open, io: {for: 1s, mix: write}, expect: {writes: 500..1000}]"), "pass");
+  EXPECT_EQ(verdict_of("steps: [open, io: {until: wait_io, mix: write}, sleep: 2s, wait_io, sleep: 5s, "
+                       "expect: {writes: 1000..2001}]"),
+            "pass");
+  EXPECT_EQ(verdict_of("steps: [open, io: {until: wait_io}]"), "pass");
+  EXPECT_THAT(verdict_of("steps: [open, io: {until: wait_io}, sleep: 1s, stop_server, sleep: 1s, wait_io]"),
+              HasSubstr("requests failed"));
+  EXPECT_THROW(parse_scenario("steps: [io: {count: 5, for: 1s}]", "test.yaml"), BadInput);
+}
+
+TEST(Play, ARequestMayTakeNoLongerThanItsBound) {
+  const std::string steps = "steps: [open, application: {delay: 300ms}, io: {count: 2, max_latency: ";
+  EXPECT_THAT(verdict_of(steps + "200ms}]"), HasSubstr("slow-request: a write took 300"));
+  EXPECT_EQ(verdict_of(steps + "400ms}]"), "pass");
+}
+
+TEST(Play, AServerThatCrashesTellsNobody) {
+  const std::string then =
+      ", sleep: 1s, expect: {state: connected}, expect: {state: disconnected, within: 60s}, "
+      "start_server, expect: {state: connected, within: 60s}, io]";
+  EXPECT_EQ(verdict_of("steps: [open, crash_server" + then), "pass");
+  EXPECT_THAT(verdict_of("steps: [open, stop_server" + then), HasSubstr("wrong-outcome"));
+  EXPECT_EQ(verdict_of("steps: [open, crash_server, converge]"), "pass");
+}
+
 TEST(Play, AFaultThatNeverFiresFailsUnlessLenient) {
   const std::string text = "faults: [{at: rdma_connect, nth: 99, fail: EIO}]\nsteps: [open]";
   EXPECT_THAT(verdict_of(text), HasSubstr("unfired-fault"));

@@ -60,6 +60,8 @@ static int obey(const char* word, const char* rest) {
     faults_disarm();
   } else if (!strcmp(word, "shake")) {
     shake_off_swallowed_work();
+  } else if (!strcmp(word, "settle")) {
+    wait_for_quiet(SETTLING_TICKS);
   } else if (!strcmp(word, "leaks")) {
     ledger_report_leaks();
   } else {

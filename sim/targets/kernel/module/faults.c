@@ -6,7 +6,7 @@
 
 #include "verbstorm.h"
 
-enum { MOST_SITES = 4096, MOST_PLACES = 96, SHOWN_OF_A_RUN = 2, SETTLING_TICKS = 3, QUIET_TICKS = 12 };
+enum { MOST_SITES = 4096, MOST_PLACES = 96, SHOWN_OF_A_RUN = 2 };
 
 // A name of "-" matches all.
 struct vs_fault {

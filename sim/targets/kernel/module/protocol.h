@@ -12,6 +12,7 @@
 //   expire                  every timed wait runs out now
 //   disarm                  no fault fires from now on
 //   shake                   disconnects each connection on which a fault has swallowed a request
+//   settle                  returns once the modules have nothing to do, or are held
 //   leaks                   reports an object that is still alive
 // Reading it gives: how often faults have fired, how often they did more than delay, how many tasks they hold
 // now, how many ids wait for their peer's CM, and the set of the faults that have fired.

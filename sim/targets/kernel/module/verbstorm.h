@@ -122,6 +122,7 @@ const struct vs_ref* handled_id(void);
 void cm_forget_handlers(struct module* leaving);
 
 // waits.c
+enum { SETTLING_TICKS = 4, QUIET_TICKS = 12 };
 extern unsigned time_scale;
 unsigned long shortened(unsigned long time);
 void note_activity(int point);

@@ -36,6 +36,7 @@ void export_network(Network& network, int paths) {
   ::prctl(PR_SET_NAME, "runner");
   const char* path = std::getenv("PATH");
   ::setenv("PATH", fmt::format("{}:{}", library_folder().string(), path != nullptr ? path : "").c_str(), 1);
+  ::setenv("LC_ALL", "C", 1);  // Each program would otherwise look for its locale's files on the host.
   enter_tree(plan.tree, JournalTo::debug_port);
   const Control control;
   const std::unique_ptr<Network> network =

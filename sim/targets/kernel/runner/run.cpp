@@ -22,6 +22,11 @@ using Ending = Supervisor::Ending;
 constexpr const char* scratch_folder = "/run/verbstorm/scratch";
 constexpr int command_not_found = 127;
 
+void empty_scratch() {
+  fs::remove_all(scratch_folder);
+  fs::create_directories(scratch_folder);
+}
+
 struct Module {
   std::string name;
   fs::path file;
@@ -100,7 +105,7 @@ class Run {
       report("wrong-outcome",
              fmt::format("{} failed with status {}, and no fault had fired", command, ending.status), ending);
     control_.say("note", {fmt::format("{} failed{}{}", command, ending.last_words.empty() ? "" : ": ",
-                                      ending.last_words.empty() ? "" : ending.last_words.back())});
+                                      fmt::join(ending.last_words, " "))});
     return false;
   }
 
@@ -130,6 +135,8 @@ class Run {
   // The last user of a module may still be on its way out.
   void stop() {
     supervisor_.run_command("end", target_.stop);
+    // Whether a clean-up that nothing holds up has ended by now should not be left to chance.
+    control_.tell("settle");
     const auto unload = [this] {
       for (auto module = modules_.rbegin(); module != modules_.rend(); ++module) {
         if (::syscall(SYS_delete_module, module->name.c_str(), O_NONBLOCK) != 0 && errno != ENOENT) return 1;
@@ -144,8 +151,7 @@ class Run {
     if (!users.empty())
       throw CannotRun(fmt::format("{} is used by {}; list that under the target's modules too", kept->name,
                                   fmt::join(users, ", ")));
-    report("will-not-unload", kept->name + " is still in use when all has been disconnected and stopped",
-           {0, {"its count of references is " + host::read_setting(kept->folder() / "refcnt")}});
+    supervisor_.report_waiters("will-not-unload", kept->name + " is still in use when all has been stopped");
   }
 
   bool is_up(const std::string& step) {
@@ -186,12 +192,13 @@ class Run {
   void recover(bool started) {
     control_.say("step", {"recover"});
     if (!supervisor_.await([this] { return outside_.at_rest(); }))
-      supervisor_.report_stuck("the removal of the device does not finish", 0);
+      supervisor_.report_waiters("hang", "the removal of the device does not finish");
     // A server need not listen on a device that has come back, nor on one that it failed to set up.
     if (!started || outside_.removed_a_device() || harmed_at_start_) {
       if (started) supervisor_.run_command("recover", target_.disconnect);
       connected_ = false;
       stop();
+      empty_scratch();  // What was written need not outlive the server.
       insist("start", load_and_start("recover"));
     }
     if (connected_ && !unsure_ && target_.heals_itself) {
@@ -230,8 +237,7 @@ void set_up(const Plan& plan, const Control& control, Outside& outside) {
 }
 
 void run_plan(const Plan& plan, const Control& control, Outside& outside, Network& network) {
-  fs::remove_all(scratch_folder);
-  fs::create_directories(scratch_folder);
+  empty_scratch();
   std::vector<Fault> faults;
   faults.reserve(plan.faults.size());
   control.begin_run(plan.time_scale, network, plan.target.paths);

@@ -156,7 +156,7 @@ Supervisor::Ending Supervisor::run(const std::string& step, const std::function<
       static_cast<int>(host::checked(::syscall(SYS_pidfd_open, child, 0), "watch a command")));
   pollfd ended{handle.get(), POLLIN, 0};
   for (Patience patience(*this); ::poll(&ended, 1, 2 * between_looks.count()) <= 0;) {
-    if (patience.is_over()) report_stuck(fmt::format("the step {} does not finish", step), child);
+    if (patience.is_over()) report_waiters("hang", fmt::format("the step {} does not finish", step), child);
   }
   int status = 0;
   ::waitpid(child, &status, 0);
@@ -183,7 +183,7 @@ void Supervisor::relent() {
   outside_.heal();
 }
 
-void Supervisor::report_stuck(const std::string& what, pid_t group) const {
+void Supervisor::report_waiters(const std::string& kind, const std::string& what, pid_t group) const {
   std::vector<WaitingTask> tasks;
   for (const std::string& process : host::names_in("/proc")) {
     if (std::isdigit(process[0]) == 0) continue;
@@ -197,9 +197,10 @@ void Supervisor::report_stuck(const std::string& what, pid_t group) const {
   const WaitingTask& first = tasks.front();
   control_.say(
       "finding",
-      {"hang", first.waits_in.empty() ? what : fmt::format("{}: a task is stuck in {}", what, first.waits_in),
+      {kind, first.waits_in.empty() ? what : fmt::format("{}: a task is stuck in {}", what, first.waits_in),
        "", first.id, first.name});
   for (const WaitingTask& task : tasks) {
+    if (task.frames.empty()) continue;
     if (&task != &first && task.killable && task.waits_in.empty()) continue;
     control_.say("stack", {task.name + " waits at"});
     for (const std::string& frame : task.frames) control_.say("frame", {frame});

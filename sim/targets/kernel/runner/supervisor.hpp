@@ -30,7 +30,8 @@ class Supervisor {
 
   // From now on no fault fires, and none is left at work.
   void relent();
-  [[noreturn]] void report_stuck(const std::string& what, pid_t group) const;
+  // A finding with the stack of each task that waits in a module under test, or is in the process group.
+  [[noreturn]] void report_waiters(const std::string& kind, const std::string& what, pid_t group = 0) const;
 
  private:
   class Patience;

@@ -57,8 +57,8 @@ fs::path prepare_modules(const fs::path& kernel, const std::vector<std::string>&
   }
   for (const std::string& module : changes.modules) {
     std::error_code unreadable;
-    if (!fs::is_regular_file(module, unreadable))
-      throw BadInput(fmt::format("--module: {} is not a file", module));
+    if (!fs::is_regular_file(module, unreadable) && !fs::is_directory(module, unreadable))
+      throw BadInput(fmt::format("--module: {} is neither a file nor a folder", module));
     arguments.insert(arguments.end(), {"--module", module});
   }
   arguments.insert(arguments.begin(), host::prepare_image(kernel));
