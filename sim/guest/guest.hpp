@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "sim/core/failure.hpp"
 #include "sim/core/types.hpp"
 
 // The throwaway QEMU guest that holds real rxe and siw devices. It has no network card, writes only to the
@@ -22,6 +23,12 @@ struct GuestOptions {
   Duration silence_limit = std::chrono::seconds(60);
   // The kernel poisons and checks its heap, stops at an oops, and has a debug port for a journal.
   bool tests_kernel = false;
+};
+
+struct GuestPanicked : RigBroke {
+  GuestPanicked(const std::string& message, std::string written)
+      : RigBroke(message), journal(std::move(written)) {}
+  std::string journal;  // What had been written to the debug port.
 };
 
 bool inside_guest();

@@ -66,8 +66,11 @@ void guest_broke(const GuestPort& port, const std::string& what) {
   const bool panicked = log.find("Kernel panic") != std::string::npos;
   if (log.size() > console_limit) log.replace(0, log.find('\n', log.size() - console_limit), "[...]");
   if (log.ends_with('\n')) log.pop_back();
-  throw RigBroke(fmt::format("{}. Its console log{}", panicked ? "the guest's kernel panicked" : what,
-                             log.empty() ? " is empty." : ":\n" + log));
+  const std::string message =
+      fmt::format("{}. Its console log{}", panicked ? "the guest's kernel panicked" : what,
+                  log.empty() ? " is empty." : ":\n" + log);
+  if (panicked) throw GuestPanicked(message, port.journal < 0 ? "" : read_all(port.journal));
+  throw RigBroke(message);
 }
 
 Machine::Machine(const GuestOptions& options) {

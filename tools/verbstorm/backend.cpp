@@ -60,16 +60,18 @@ bool GuestChoice::devices_are_here() const {
   return host_ || host::inside_guest();
 }
 
-int GuestChoice::run_in_guest(std::vector<std::filesystem::path> writable) const {
+int GuestChoice::run_in_guest(std::vector<std::filesystem::path> writable, bool tests_kernel) const {
   std::vector<std::string> command = own_arguments();
   command.front() = own_program();
-  return host::run_in_guest(command, {.writable = std::move(writable), .kernel = kernel_});
+  return host::run_in_guest(
+      command, {.writable = std::move(writable), .kernel = kernel_, .tests_kernel = tests_kernel});
 }
 
-std::optional<int> GuestChoice::move_to_guest(Output& output) const {
+std::optional<int> GuestChoice::move_to_guest(Output& output, bool tests_kernel) const {
   check();
   output.discard_earlier_reports();
-  return devices_are_here() ? std::nullopt : std::optional(run_in_guest(output.folders_for_guest()));
+  return devices_are_here() ? std::nullopt
+                            : std::optional(run_in_guest(output.folders_for_guest(), tests_kernel));
 }
 
 std::string GuestChoice::words() const {
@@ -111,7 +113,9 @@ std::optional<int> BackendChoice::enter(Output& output) const {
   keep_piped_inputs(output.folder());
   load_defect(defect_);
   output.discard_earlier_reports();
-  return backend_ == Backend::sim ? std::nullopt : guest_.move_to_guest(output);
+  return backend_ == Backend::sim
+             ? std::nullopt
+             : guest_.move_to_guest(output, std::getenv(kernel::tree_variable) != nullptr);
 }
 
 scenario::Options BackendChoice::options_for(const scenario::Scenario& scenario) const {

@@ -29,9 +29,11 @@ class GuestChoice {
   // Inside the guest, or under --host.
   [[nodiscard]] bool devices_are_here() const;
   // Runs this command line again in a guest, and returns its exit status.
-  [[nodiscard]] int run_in_guest(std::vector<std::filesystem::path> writable) const;
+  [[nodiscard]] int run_in_guest(std::vector<std::filesystem::path> writable,
+                                 bool tests_kernel = false) const;
   // The same, or nothing if the devices are here.
-  std::optional<int> move_to_guest(Output& output) const;
+  // A guest that tests its kernel stops at an oops, and this then throws host::GuestPanicked.
+  std::optional<int> move_to_guest(Output& output, bool tests_kernel = false) const;
   // These options as they were given, with a space before each.
   [[nodiscard]] std::string words() const;
   [[nodiscard]] const std::string& kernel() const { return kernel_; }

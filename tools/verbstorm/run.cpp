@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "sim/guest/guest.hpp"
+#include "sim/targets/kernel/onlooker.hpp"
+#include "sim/targets/rtrs/kernel_limits.hpp"
 #include "sim/targets/rtrs/yaml.hpp"
 #include "tools/verbstorm/backend.hpp"
 #include "tools/verbstorm/subcommand.hpp"
@@ -54,6 +57,25 @@ std::vector<std::pair<fs::path, scenario::Scenario>> load_all(const RunSettings&
   return loaded;
 }
 
+// The results that the guest had were lost with it.
+int report_panic(RunSettings& settings, const std::vector<std::pair<fs::path, scenario::Scenario>>& loaded,
+                 const RunResult& panic) {
+  for (const auto& [file, scenario] : loaded) {
+    const scenario::Options options = settings.backend.options_for(scenario);
+    RunResult result =
+        scenario.name == panic.scenario
+            ? panic
+            : RunResult{.scenario = scenario.name,
+                        .verdict = Verdict::error,
+                        .reason = "it has no result, since the kernel panicked in " + panic.scenario};
+    result.backend = name(options.backend);
+    result.seed = options.seed;
+    result.rerun = settings.backend.rerun_command(file, options);
+    settings.output.add(std::move(result));
+  }
+  return settings.output.finish();
+}
+
 int run_scenarios(RunSettings& settings) {
   const auto loaded = load_all(settings);
   settings.output.prepare();
@@ -61,7 +83,13 @@ int run_scenarios(RunSettings& settings) {
   scenarios.reserve(loaded.size());
   for (const auto& each : loaded) scenarios.push_back(each.second);
   settings.backend.prepare_for(scenarios, settings.output);
-  if (const auto status = settings.backend.enter(settings.output)) return *status;
+  try {
+    if (const auto status = settings.backend.enter(settings.output)) return *status;
+  } catch (const host::GuestPanicked& panic) {
+    std::optional<RunResult> result = kernel::result_of_panic(panic.journal, scenario::kernel_modules());
+    if (!result) throw;
+    return report_panic(settings, loaded, *result);
+  }
   for (const auto& [file, scenario] : loaded) {
     const scenario::Options options = settings.backend.options_for(scenario);
     RunResult result = scenario::run_isolated(scenario, options).result;

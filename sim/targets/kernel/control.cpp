@@ -14,7 +14,7 @@
 
 namespace verbstorm::kernel {
 
-void enter_tree(const std::filesystem::path& tree, JournalTo journal) {
+void enter_tree(const std::filesystem::path& tree, JournalReader reader) {
   if (!std::filesystem::is_symlink(host::guest_marker))
     throw CannotRun("modules are loaded only in the guest, never on the host");
   // modprobe splits this at spaces, which the cache's name may have.
@@ -23,7 +23,7 @@ void enter_tree(const std::filesystem::path& tree, JournalTo journal) {
   ::setenv("MODPROBE_OPTIONS", ("-C /dev/null -d " + link.string()).c_str(), 1);
   const host::Descriptor errors = host::memory_file();
   const std::vector<std::string> command{host::find_program("modprobe"), "verbstorm",
-                                         journal == JournalTo::debug_port ? "port=1" : "port=0"};
+                                         reader == JournalReader::host ? "buffered=0" : "buffered=1"};
   if (host::Child(command, {.errors = errors.get()}, SIGKILL).wait() != 0)
     throw RigBroke("the guest cannot load verbstorm.ko: " + host::read_all(errors.get()));
 }

@@ -12,8 +12,8 @@ namespace verbstorm::kernel {
 
 // Loads verbstorm.ko from a tree of the script kernel-modules, and has modprobe use that tree from now on.
 // Throws CannotRun outside the guest.
-enum class JournalTo : std::uint8_t { buffer, debug_port };
-void enter_tree(const std::filesystem::path& tree, JournalTo journal);
+enum class JournalReader : std::uint8_t { host, guest_too };
+void enter_tree(const std::filesystem::path& tree, JournalReader reader);
 
 // The way to verbstorm.ko from inside the guest. Any thread may use it. Throws RigBroke.
 class Control {

@@ -22,6 +22,10 @@ std::optional<Symbol> parse_symbol(std::string_view text) {
   return symbol;
 }
 
+std::string release_of(const std::filesystem::path& tree) {
+  return std::filesystem::directory_iterator(tree / "lib/modules")->path().filename();
+}
+
 const std::vector<Frame>& Sources::frames(const std::string& text, bool exact) {
   const auto [entry, added] = known_.try_emplace({text, exact});
   std::vector<Frame>& frames = entry->second;

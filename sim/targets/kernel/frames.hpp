@@ -21,6 +21,9 @@ struct Symbol {
 };
 std::optional<Symbol> parse_symbol(std::string_view text);
 
+// Of the kernel that a tree from the script kernel-modules is for.
+std::string release_of(const std::filesystem::path& tree);
+
 // Gives symbols their source lines, and tells the modules under test from the rest.
 class Sources {
  public:

@@ -10,6 +10,7 @@
 // Makes a story of what came out of the guest: verbstorm.ko's records, mixed with the kernel's log. Besides
 // the kinds in module/protocol.h, user space says:
 //   begin, finish         a run's bounds. Its time counts from the first
+//   scenario NAME         before a scenario's run
 //   armed FAULT           before each is armed
 //   step NAME, note TEXT, state TEXT
 //   broke WHY, unable WHY   the rig failed, or the machine lacks something

@@ -35,6 +35,10 @@ void KernelFaults::arm(const faults::Fault& fault) {
   armed_.push_back(fault);
 }
 
+void KernelFaults::announce(const Step& step) const {
+  if (control_) control_->say("step", {std::string(name(step))});
+}
+
 void KernelFaults::disarm_all() {
   if (!control_) return;
   const std::lock_guard lock(mutex_);

@@ -15,6 +15,8 @@ class KernelFaults {
   // Throws CannotRun if the kernel's modules do not call through verbstorm.ko.
   void arm(const faults::Fault& fault);
   void disarm_all();
+  // For the story of a panic, which only the kernel's journal outlives.
+  void announce(const Step& step) const;
   [[nodiscard]] std::vector<faults::Fault> unfired();
 
  private:

@@ -84,6 +84,7 @@ class Player {
   void take(const Steps& steps, bool alone) {
     for (const Step& step : steps) {
       if (!announce(step)) return;
+      kernel_faults_.announce(step);
       std::visit([&](const auto& action) { perform(action, {step, alone}); }, step.action);
     }
   }

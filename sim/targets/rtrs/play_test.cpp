@@ -73,7 +73,7 @@ TEST(Play, ALastingLoadGoesOnForAsLongAsItIsAsked) {
 
 TEST(Play, ARequestMayTakeNoLongerThanItsBound) {
   const std::string steps = "steps: [open, application: {delay: 300ms}, io: {count: 2, max_latency: ";
-  EXPECT_THAT(verdict_of(steps + "200ms}]"), HasSubstr("slow-request: a write took 300"));
+  EXPECT_THAT(verdict_of(steps + "200ms}]"), HasSubstr("slow-request: a write took 0.300 s"));
   EXPECT_EQ(verdict_of(steps + "400ms}]"), "pass");
 }
 

@@ -1,5 +1,6 @@
 // The journal, and the kernel's log with it. Each line has left the guest through QEMU's debug port by the
-// time that the writer goes on, so a panic loses nothing. A reader inside the guest gets a buffer instead.
+// time that the writer goes on, so a panic loses nothing. A reader inside the guest can have a copy of the
+// records.
 
 #include <linux/console.h>
 #include <linux/delay.h>
@@ -13,8 +14,8 @@
 
 enum { DEBUG_PORT = 0xe9, BUFFER_SIZE = 8 << 20, DEEPEST_STACK = 32 };
 
-static bool port;
-module_param(port, bool, 0444);
+static bool buffered;
+module_param(buffered, bool, 0444);
 
 static DEFINE_RAW_SPINLOCK(output_lock);
 static struct kfifo buffer;
@@ -27,11 +28,8 @@ static void put(const char* text, size_t length) {
   // A panic may have stopped the other processor with the lock in its hands.
   for (int tries = 0; !(locked = raw_spin_trylock(&output_lock)) && tries < 100000; udelay(1))
     tries += oops_in_progress != 0;
-  if (port) {
-    outsb(DEBUG_PORT, text, length);
-  } else if (kfifo_avail(&buffer) >= length) {
-    kfifo_in(&buffer, text, length);
-  }
+  outsb(DEBUG_PORT, text, length);
+  if (buffered && *text == '@' && kfifo_avail(&buffer) >= length) kfifo_in(&buffer, text, length);
   if (locked) raw_spin_unlock(&output_lock);
   local_irq_restore(flags);
 }
@@ -60,7 +58,7 @@ void journal_own_stack(const char* title) {
 ssize_t journal_read(struct file* file, char __user* into, size_t size, loff_t* position) {
   unsigned copied = 0;
 
-  if (port) return 0;
+  if (!buffered) return 0;
   return kfifo_to_user(&buffer, into, size, &copied) ?: copied;
 }
 
@@ -75,10 +73,8 @@ static struct console log_console = {
 int journal_start(void) {
   void* storage;
 
-  if (port) {
-    register_console(&log_console);
-    return 0;
-  }
+  register_console(&log_console);
+  if (!buffered) return 0;
   storage = vmalloc(BUFFER_SIZE);
   return storage ? kfifo_init(&buffer, storage, BUFFER_SIZE) : -ENOMEM;
 }

@@ -37,7 +37,7 @@ void export_network(Network& network, int paths) {
   const char* path = std::getenv("PATH");
   ::setenv("PATH", fmt::format("{}:{}", library_folder().string(), path != nullptr ? path : "").c_str(), 1);
   ::setenv("LC_ALL", "C", 1);  // Each program would otherwise look for its locale's files on the host.
-  enter_tree(plan.tree, JournalTo::debug_port);
+  enter_tree(plan.tree, JournalReader::host);
   const Control control;
   const std::unique_ptr<Network> network =
       host::make_network(name(target.backend), {target.paths, target.paths});

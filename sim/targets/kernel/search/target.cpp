@@ -74,7 +74,7 @@ class KernelInput final : public run::Input {
     run::Outcome outcome{
         {.scenario = one.target.name,
          .backend = std::string(name(one.target.backend)),
-         .kernel = std::filesystem::directory_iterator(rig_.tree / "lib/modules")->path().filename(),
+         .kernel = release_of(rig_.tree),
          .defect = one.changes.defect,
          .seed = rig_.settings.seed,
          .verdict = story.findings.empty() ? Verdict::pass : Verdict::fail,

@@ -51,7 +51,7 @@ TEST(KernelFiles, AWrongTargetIsRefusedWithItsPlace) {
       {commands + "is_up: ' '\nmodules: [m]", "t.yaml:5:8: a shell command"},
       {commands + "is_up: e\nmodules: []", "name the modules"},
       {commands + "is_up: e\nmodules: [./m.ko]", "--module"},
-      {commands + "is_up: e\nmodules: [m]\nbackend: sim", "rxe"},
+      {commands + "is_up: e\nmodules: [m]\nbackend: sim", "unknown value"},
       {"version: 2\nnew_key: 1", "version"}};
   for (const auto& [text, complaint] : cases) {
     EXPECT_THAT([&given = text] { parse_definition(given, "t.yaml"); },

@@ -156,7 +156,7 @@ case_patch() {
   patch_of drivers/block/rnbd/rnbd-srv.c 's/(bi_sector = )(.*);/\1\2 \& ~8;/' | sed 's/$/\r/' >wrong.patch
   gives 1 kernel rnbd --patch wrong.patch --steps connect,io
   first_is wrong-data
-  cat >io.yaml <<<'{server: {implementation: kernel, queue_depth: 8}, steps: [open, io: {count: 4, depth: 4, size: 8KiB, mix: write}, io: {count: 4, depth: 4, size: 8KiB, mix: read}]}'
+  cat >io.yaml <<<'{server: {implementation: kernel, queue_depth: 8, chunk_size: 16KiB}, steps: [open, io: {count: 4, depth: 4, size: 8KiB, mix: write}, io: {count: 4, depth: 4, size: 8KiB, mix: read}]}'
   gives 1 run io.yaml --backend rxe --patch wrong.patch
   first_is wrong-data
   gives 2 kernel nvme --patch wrong.patch
@@ -186,6 +186,35 @@ case_scenario_story() {
   grep -oE -e '-- (open|sleep: 3s)' -e 'kernel  +WARNING: CPU' <(sed -n '/^trace$/,$p' out/late/story.txt) | cut -c1-6 | xargs >order
   [[ $(<order) == '-- ope kernel -- sle' ]] || fail "the order is $(<order)"
   tells '^error \[kernel-log\] at'
+}
+
+case_scenario_panic() {
+  patch_of drivers/infiniband/ulp/rtrs/rtrs-clt.c '/= process_info_rsp\(/i BUG();' >panic.patch
+  cat >first.yaml <<<'{server: {queue_depth: 8}, client: {implementation: kernel}, steps: [open]}'
+  cat >second.yaml <<<'steps: [open]'
+  gives 1 run first.yaml second.yaml --backend rxe --patch panic.patch
+  first_is kernel-log
+  json '[.results[].verdict] == ["fail", "error"]'
+  says 'rtrs-clt\.c:[0-9]+ rtrs_clt_info_rsp_done'
+  tells '-- open'
+  tells 'rdma_connect id#1'
+}
+
+case_own_kernel() {
+  local release tree=$PWD/own
+  release=$(ls "$image/lib/modules")
+  mkdir -p own/boot own/lib/modules
+  cp "$image/vmlinuz" "own/boot/vmlinuz-$release"
+  cp -as "$image/lib/modules/$release" own/lib/modules
+  export VERBSTORM_CACHE=$PWD/cache
+  gives 2 kernel nvme --kernel own
+  says 'no build tree'
+  tar -xf "$image/kit/headers.tar.zst" -C own
+  sed -i "s|/usr/src/|$tree/usr/src/|" "own/usr/src/linux-headers-$release/Makefile"
+  ln -s "$tree/usr/src/linux-headers-$release" "own/lib/modules/$release/build"
+  # These are Debian's own builds, which have no source lines.
+  gives 0 kernel nvme --kernel own --steps connect,io --fault at=ib_cq_pool_get,module=nvmet_rdma,fail=ENOMEM --trace
+  tells 'ib_cq_pool_get \(nvmet_rdma_[a-z_]+\) .*fails with ENOMEM'
 }
 
 case_refusals() {

@@ -183,7 +183,7 @@ Outcome run_isolated(const Scenario& scenario, const Options& options) {
 
   std::optional<kernel::Onlooker> onlooker;
   if (options.backend != Backend::sim) {
-    onlooker.emplace(uses_kernel(scenario) ? kernel_modules() : std::vector<std::string>{});
+    onlooker.emplace(scenario.name, uses_kernel(scenario) ? kernel_modules() : std::vector<std::string>{});
     result.kernel = host::kernel_release();
   }
   const auto start = std::chrono::steady_clock::now();
