@@ -152,8 +152,8 @@ case_fuzz_and_replay() {
 }
 
 case_patch() {
-  # Two requests of one size class land on the same sectors.
-  patch_of drivers/block/rnbd/rnbd-srv.c 's/(bi_sector = )(.*);/\1\2 \& ~8;/' | sed 's/$/\r/' >wrong.patch
+  # Every request lands on the first sectors. The patch is saved as on Windows.
+  patch_of drivers/block/rnbd/rnbd-srv.c 's/(bi_sector = ).*;/\10;/' | sed 's/$/\r/' >wrong.patch
   gives 1 kernel rnbd --patch wrong.patch --steps connect,io
   first_is wrong-data
   cat >io.yaml <<<'{server: {implementation: kernel, queue_depth: 8, chunk_size: 16KiB}, steps: [open, io: {count: 4, depth: 4, size: 8KiB, mix: write}, io: {count: 4, depth: 4, size: 8KiB, mix: read}]}'
