@@ -25,6 +25,7 @@ constexpr std::string_view openings[] = {
     "UBSAN: ",
     "refcount_t: ",
     "list_add corruption",
+    "list_add double add",
     "list_del corruption",
     "INFO: task ",
     "watchdog: BUG: ",

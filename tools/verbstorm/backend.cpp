@@ -44,8 +44,9 @@ void GuestChoice::prepare_modules(std::span<const scenario::Scenario> scenarios)
   if (!wanted || std::getenv(kernel::tree_variable) != nullptr || (devices_are_here() && !modules_.given()))
     return;
   try {
-    ::setenv(kernel::tree_variable,
-             kernel::prepare_modules(kernel_, scenario::kernel_modules(), modules_.changes()).c_str(), 1);
+    ::setenv(
+        kernel::tree_variable,
+        kernel::prepare_modules(kernel_, scenario::kernel_modules(scenarios), modules_.changes()).c_str(), 1);
   } catch (const Failure& failure) {
     if (modules_.given() || std::ranges::any_of(scenarios, scenario::has_kernel_faults)) throw;
     say(fmt::format("stories will lack the kernel's calls: {}", failure.what()));

@@ -15,7 +15,6 @@ struct KernelSettings {
   std::string target;
   kernel::Case base;
   ModuleChoice modules;
-  std::string kernel;
   std::optional<std::uint64_t> seed;
   bool sweep = false;
   bool fuzz = false;
@@ -37,7 +36,7 @@ std::string command_for(const KernelSettings& settings) {
   std::string command =
       "verbstorm kernel " + path_word(lasting_name(settings.target)) + settings.modules.words();
   if (!base.changes.defect.empty()) command += " --defect " + base.changes.defect;
-  if (!settings.kernel.empty()) command += " --kernel " + path_word(settings.kernel);
+  if (!settings.base.kernel.empty()) command += " --kernel " + path_word(settings.base.kernel);
   if (base.time_scale != kernel::Case{}.time_scale)
     command += fmt::format(" --time-scale {}", base.time_scale);
   return command;
@@ -50,8 +49,8 @@ int test_modules(KernelSettings& settings) {
   keep_piped_inputs(settings.output.folder());
   settings.base.changes = settings.modules.changes(settings.base.changes.defect);
   const std::uint64_t seed = settings.seed.value_or(1);
-  const std::unique_ptr<run::Target> target = make_target(
-      kernel::TargetSettings{settings.base, settings.kernel, command_for(settings), seed, settings.fuzz});
+  const std::unique_ptr<run::Target> target =
+      make_target(kernel::TargetSettings{settings.base, command_for(settings), seed, settings.fuzz});
   if (settings.sweep || settings.fuzz) {
     const fuzz::Plan sweep{.method = fuzz::Method::sweep, .seed = seed};
     const fuzz::Plan search{.seed = seed, .strategy = "delays", .runs = 200, .shrink_runs = 6};
@@ -86,7 +85,8 @@ void define_kernel(cli::Command& command) {
   command.option("--defect", "ID",
                  "Put a historical bug back into the module; see `verbstorm defects --kernel`",
                  settings.base.changes.defect);
-  command.option("--kernel", "DIR", "Boot the guest with the kernel that was built in DIR", settings.kernel);
+  command.option("--kernel", "DIR", "Boot the guest with the kernel that was built in DIR",
+                 settings.base.kernel);
   command.option("--time-scale", "N", "Make the modules' waits N times shorter (default 10)",
                  [&](const std::string& text) {
                    settings.base.time_scale =

@@ -101,9 +101,9 @@ int replay_kernel_case(ReplaySettings& settings, kernel::Case one, std::string_v
     throw BadInput("--in-process, --gdb and --host are not for a kernel module's finding");
   settings.output.prepare();
   if (settings.guest.modules().given()) one.changes = settings.guest.modules().changes(one.changes.defect);
+  if (!settings.guest.kernel().empty()) one.kernel = settings.guest.kernel();
   if (!settings.defect.empty()) one.changes.defect = settings.defect;
-  return repeat(settings, *make_target(kernel::TargetSettings{one, settings.guest.kernel()}), one.heading,
-                text, false);
+  return repeat(settings, *make_target(kernel::TargetSettings{one}), one.heading, text, false);
 }
 
 scenario::Options recorded_options(const scenario::Scenario& file, const std::string& defect) try {

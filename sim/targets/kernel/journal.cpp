@@ -194,8 +194,8 @@ class Reader {
       story_.fired[nth] = true;
       ++story_.faults_fired;
     } else if (const std::optional<Symbol> symbol = parse_symbol(record[2]); symbol && nth > 0) {
-      story_.visits.push_back(
-          {number, step_, symbol->function(), symbol->offset, nth, flag('s'), flag('f'), flag('h')});
+      story_.visits.push_back({number, step_, symbol->function(), symbol->offset, nth, flag('s'), flag('f'),
+                               flag('h'), line.label.side});
     }
   }
 
@@ -261,7 +261,8 @@ Story read_story(std::string_view journal, Sources& sources) {
 
 bool has_finding(std::string_view journal) {
   return std::ranges::any_of(records_of(journal), [](const Record& record) {
-    return record.kind == "finding" || (record.kind == "log" && host::KernelLog::is_headline(record[0]));
+    return (record.kind == "finding" && record[0] != harmless_kind) ||
+           (record.kind == "log" && host::KernelLog::is_headline(record[0]));
   });
 }
 

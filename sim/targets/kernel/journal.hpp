@@ -32,9 +32,10 @@ struct Visit {
   bool may_sleep = false;
   bool may_fail = false;
   bool in_handler = false;
+  Side side = Side::none;
 
   void serialize(auto& archive) {
-    archive(point, step, function, offset, nth, may_sleep, may_fail, in_handler);
+    archive(point, step, function, offset, nth, may_sleep, may_fail, in_handler, side);
   }
 };
 
@@ -53,7 +54,10 @@ struct Story {
 // A last line with no end is left out.
 Story read_story(std::string_view journal, Sources& sources);
 
-// These two look at whole lines, and are quick.
+// The one kind of finding that leaves the kernel as well as it was.
+inline constexpr std::string_view harmless_kind = "dangling-qp";
+
+// These two look at whole lines, and are quick. The first passes over the harmless kind.
 bool has_finding(std::string_view journal);
 bool has_end(std::string_view journal);
 

@@ -153,6 +153,18 @@ std::vector<std::string> kernel_modules() {
   return {"rtrs_core", "rtrs_client", "rtrs_server", "rnbd_client", "rnbd_server"};
 }
 
+std::vector<std::string> kernel_modules(std::span<const Scenario> scenarios) {
+  std::vector<std::string> modules = kernel_modules();
+  for (const Side side : {Side::client, Side::server}) {
+    const auto is_kernels = [side](const Scenario& scenario) {
+      return is_for_kernel({.side = side}, scenario);
+    };
+    if (std::ranges::none_of(scenarios, is_kernels))
+      std::erase_if(modules, [side](const std::string& module) { return module.ends_with(name(side)); });
+  }
+  return modules;
+}
+
 std::optional<KernelRefusal> fit_to_kernel(Scenario& scenario) {
   std::optional<KernelRefusal> refusal = fit_settings(scenario);
   const StepLimits limits(scenario);

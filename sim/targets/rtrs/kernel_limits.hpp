@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -24,5 +25,7 @@ bool has_kernel_faults(const Scenario& scenario);
 
 // Those of the kernel's RTRS and RNBD.
 std::vector<std::string> kernel_modules();
+// Those of them that these scenarios load.
+std::vector<std::string> kernel_modules(std::span<const Scenario> scenarios);
 
 }  // namespace verbstorm::scenario

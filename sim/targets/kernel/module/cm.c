@@ -91,6 +91,9 @@ static int dispatch(int slot, struct rdma_cm_id* id, struct rdma_cm_event* event
     ledger_made(&birth, VS_ID, id);
   }
   WITH_ID(object, id) {
+    // On iWARP, an accept cannot fail later.
+    call.may_become_error =
+        object->place.side != VS_SERVER || !id->device || !rdma_cap_iw_cm(id->device, id->port_num ?: 1);
     refused = object->refused && object->state != VS_GONE;
     object->awaits_peer = false;
     object->disconnected |=

@@ -147,7 +147,12 @@ static bool applies(const struct vs_fault* fault, const struct vs_call* call) {
     case VS_FAIL:
       return call->may_fail;
     case VS_BECOME:
-      return sort_of(call->point) == VS_EVENT || call->may_become_error || fault->value == IB_WC_WR_FLUSH_ERR;
+      if (sort_of(call->point) == VS_EVENT) {
+        // Only the side that connects hears of an error in the answer.
+        return call->may_become_error &&
+               (call->place.side != VS_SERVER || fault->value != RDMA_CM_EVENT_CONNECT_ERROR);
+      }
+      return call->may_become_error || fault->value == IB_WC_WR_FLUSH_ERR;
     case VS_SIGNAL:
       return step_group && pid_task(step_group, PIDTYPE_PGID);
     case VS_BREAK_QP:

@@ -139,6 +139,7 @@ static void check_dangling(const struct vs_object* qp) {
   const struct vs_ref* handled = handled_id();
 
   if (!id || id->ref.kind != VS_ID || id->state != VS_ALIVE || !id->connecting) return;
+  if (((const struct rdma_cm_id*)id->ref.address)->qp != qp->ref.address) return;
   if (handled && handled->address == id->ref.address) return;
   report("dangling-qp", &qp->ref,
          "ib_destroy_qp left id#%u pointing at qp#%u; a QP from rdma_create_qp needs rdma_destroy_qp",

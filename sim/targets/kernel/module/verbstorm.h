@@ -58,7 +58,7 @@ struct vs_call {
   struct vs_place place;
   bool may_sleep;
   bool may_fail;
-  bool may_become_error;  // Of a completion.
+  bool may_become_error;  // Of an event or a completion.
 
   char site[VS_SITE_SIZE];
   bool in_journal;

@@ -85,7 +85,11 @@ static long timed_wait(long (*wait)(struct completion*, unsigned long), struct c
   const unsigned long end = jiffies + shortened(time);
   long left;
 
-  if (time < SHORTEST_TIMEOUT || time >= MAX_SCHEDULE_TIMEOUT) return wait(completion, time);
+  if (time >= MAX_SCHEDULE_TIMEOUT) return wait(completion, time);
+  if (time < SHORTEST_TIMEOUT) {
+    left = wait(completion, shortened(time));
+    return left > 0 ? min_t(long, left* time_scale, time ?: 1) : left;
+  }
   scoped_guard(vs) list_add(&waiter.link, &waiters);
   // A wait for a completion sleeps on when it is woken, so it is made of short ones.
   do {
@@ -124,6 +128,22 @@ void vs_msleep(unsigned milliseconds) {
   msleep(shortened(milliseconds));
 }
 EXPORT_SYMBOL_GPL(vs_msleep);
+
+unsigned long vs_msleep_interruptible(unsigned milliseconds) {
+  return min_t(unsigned long, msleep_interruptible(shortened(milliseconds)) * time_scale, milliseconds);
+}
+EXPORT_SYMBOL_GPL(vs_msleep_interruptible);
+
+#define SLEEP(function)                                                        \
+  long vs_##function(long time) {                                              \
+    const long left = function(shortened(time));                               \
+    return time == MAX_SCHEDULE_TIMEOUT ? left : min(left * time_scale, time); \
+  }                                                                            \
+  EXPORT_SYMBOL_GPL(vs_##function)
+SLEEP(schedule_timeout_interruptible);
+SLEEP(schedule_timeout_uninterruptible);
+SLEEP(schedule_timeout_killable);
+SLEEP(schedule_timeout_idle);
 
 #define DELAYED_WORK(function)                                                           \
   bool vs_##function(int cpu, struct workqueue_struct* queue, struct delayed_work* work, \

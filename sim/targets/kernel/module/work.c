@@ -178,6 +178,8 @@ EXPORT_SYMBOL_GPL(vs_rdma_rw_ctx_init);
 
 static int add_device(struct ib_device* device) {
   if (device->ops.driver_id >= MOST_DRIVERS) return -EOPNOTSUPP;
+  if (device->ops.post_send == post_send)
+    return 0;  // A device that moves to another namespace is added again.
   originals[device->ops.driver_id] = device->ops;
   wmb();  // Posts may be under way.
   device->ops.post_send = post_send;

@@ -17,6 +17,7 @@ namespace verbstorm::kernel {
 namespace {
 
 namespace fs = std::filesystem;
+using namespace std::chrono_literals;
 using Ending = Supervisor::Ending;
 
 constexpr const char* scratch_folder = "/run/verbstorm/scratch";
@@ -64,7 +65,9 @@ class Run {
   void run() {
     const bool started = start();
     for (const std::string& step : plan_.steps) {
-      if (started && connected_ != (step == "connect")) take(step);
+      if (!started || connected_ == (step == "connect")) continue;
+      if (step == "disconnect") require_healing();
+      take(step);
     }
     const bool disturbed = control_.counts().fired > 0;
     supervisor_.relent();
@@ -112,8 +115,7 @@ class Run {
   [[nodiscard]] int load() const {
     for (const Module& module : modules_) {
       const host::Descriptor file(::open(module.file.c_str(), O_RDONLY | O_CLOEXEC));
-      if (::syscall(SYS_finit_module, file.get(), module.parameters.c_str(), 0) == 0 || errno == EEXIST)
-        continue;
+      if (::syscall(SYS_finit_module, file.get(), module.parameters.c_str(), 0) == 0) continue;
       ::dprintf(STDERR_FILENO, "cannot load %s: %s\n", module.name.c_str(), std::strerror(errno));
       return 1;
     }
@@ -165,14 +167,25 @@ class Run {
                                  : step == "reconnect" ? target_.reconnect
                                                        : target_.disconnect;
     const bool done = succeeded(step, supervisor_.run_command(step, command));
-    // A connect or a disconnect that failed may have done half of its work.
-    if (step == "connect" || step == "disconnect") {
-      connected_ = done && step == "connect";
-      unsure_ |= !done;
-    }
-    if (!done || !step.ends_with("connect") || step == "disconnect") return;
-    if (!supervisor_.await([&] { return is_up(step) || control_.counts().fired > 0; }))
+    if (step == "io") return;
+    // One that failed may have done half of its work, such as closing a path that it was about to open again.
+    unsure_ = !done || (unsure_ && step == "reconnect");
+    if (step != "reconnect") connected_ = done && step == "connect";
+    if (!done || !connected_) return;
+    const auto harmed = [this] { return control_.counts().harmful > 0; };
+    bool up = false;
+    supervisor_.await([&] { return (up = is_up(step)) || harmed(); });
+    if (!up && control_.counts().fired == 0)
       report("wrong-outcome", fmt::format("is_up stays false after {}, and no fault had fired", step), last_);
+    if (!up) supervisor_.await_briefly(3s, [&] { return is_up(step); });
+  }
+
+  void require_healing() {
+    if (!target_.heals_itself || !connected_ || unsure_ || harmed_at_start_ || control_.counts().fired == 0)
+      return;
+    // The supervisor ends the faults if this takes long.
+    if (!supervisor_.await([this] { return outside_.removed_a_device() || works(); }))
+      report("no-recovery", "the connection does not come back by itself when the faults are over", last_);
   }
 
   bool works() {
@@ -186,7 +199,7 @@ class Run {
     last_ = supervisor_.run_command("recover", target_.connect);
     connected_ = last_.status == 0;
     unsure_ = !connected_;
-    return connected_;
+    return connected_ && supervisor_.await_briefly(60s, [this] { return is_up("recover"); });
   }
 
   void recover(bool started) {
@@ -201,10 +214,7 @@ class Run {
       empty_scratch();  // What was written need not outlive the server.
       insist("start", load_and_start("recover"));
     }
-    if (connected_ && !unsure_ && target_.heals_itself) {
-      if (supervisor_.await([this] { return works(); })) return;
-      report("no-recovery", "the connection does not come back by itself when the faults are over", last_);
-    }
+    require_healing();
     if (supervisor_.await([this] { return (connected_ && works()) || (connect_afresh() && works()); }))
       return;
     report("no-recovery", "no new connection works when the faults are over", last_);
@@ -229,11 +239,18 @@ void set_up(const Plan& plan, const Control& control, Outside& outside) {
   for (const Module& module : modules_of(plan)) {
     if (!module.under_test && !exists(module.folder())) command += " " + module.name;
   }
+  // The supervisor knows a held task from a stuck one, and the kernel does not.
+  host::write_setting("/proc/sys/kernel/hung_task_timeout_secs", "0");
   ::setenv("VERBSTORM_SCRATCH", scratch_folder, 1);
   const Ending ending = Supervisor(control, outside, {}, 1).run_command("setup", command);
   if (ending.status != 0)
     throw CannotRun(fmt::format("the target's setup failed with status {}: {}", ending.status,
                                 fmt::join(ending.last_words, "; ")));
+  for (const Module& module : modules_of(plan)) {
+    if (module.under_test && exists(module.folder()))
+      throw CannotRun(module.name +
+                      " is under test, so neither setup nor a module that is not under test may load it");
+  }
 }
 
 void run_plan(const Plan& plan, const Control& control, Outside& outside, Network& network) {

@@ -96,7 +96,7 @@ WaitingTask examine(const std::filesystem::path& folder, pid_t group,
 
 class Supervisor::Patience {
  public:
-  explicit Patience(Supervisor& owner) : owner_(owner) {}
+  explicit Patience(Supervisor& owner, Duration limit = never) : owner_(owner), limit_(limit) {}
 
   bool is_over() {
     if (Clock::now() - looked_ < between_looks) return false;
@@ -111,9 +111,11 @@ class Supervisor::Patience {
     if (counts.held > 0 || owner_.outside_.in_timed_outage()) return false;
     waited_ += idle;
     worked_ += passed - idle;
-    // Nothing is left that a wait could be waiting for, so its timeout may as well come now.
+    if (waited_ >= limit_) return true;
+    const Duration whole = std::max(module_patience / owner_.time_scale_, least_patience);
     if (counts.harmful > 0 && counts.awaiting_peer == 0 && waited_ >= hurried_at_ + before_hurrying) {
-      owner_.control_.tell("expire");
+      // While a step may fail, an early timeout costs nothing. Later, a wait may be for delayed work.
+      if (!owner_.relented_ || waited_ >= whole / 2) owner_.control_.tell("expire");
       owner_.control_.tell("shake");
       hurried_at_ = waited_;
     }
@@ -122,12 +124,12 @@ class Supervisor::Patience {
       waited_ = hurried_at_ = {};
     }
     if (counts.awaiting_peer > 0) awaited_peer_ = std::min(awaited_peer_ + idle, peer_patience);
-    return waited_ >= std::max(module_patience / owner_.time_scale_, least_patience) + awaited_peer_ ||
-           worked_ >= longest_work;
+    return waited_ >= whole + awaited_peer_ || worked_ >= longest_work;
   }
 
  private:
   Supervisor& owner_;
+  Duration limit_;
   Clock::time_point looked_ = Clock::now();
   std::vector<Duration> idle_before_;
   Duration waited_{};
@@ -169,7 +171,14 @@ Supervisor::Ending Supervisor::run_command(const std::string& step, const std::s
 }
 
 bool Supervisor::await(const std::function<bool()>& done) {
-  Patience patience(*this);
+  return await_with(Patience(*this), done);
+}
+
+bool Supervisor::await_briefly(Duration limit, const std::function<bool()>& done) {
+  return await_with(Patience(*this, limit / time_scale_), done);
+}
+
+bool Supervisor::await_with(Patience patience, const std::function<bool()>& done) {
   for (Duration pause = 10ms; !done(); pause = std::min<Duration>(2 * pause, 300ms)) {
     if (patience.is_over()) return false;
     std::this_thread::sleep_for(pause);

@@ -27,6 +27,8 @@ class Supervisor {
 
   // Asks `done` until it is true. False if the modules have had all the time that they could need.
   bool await(const std::function<bool()>& done);
+  // The same, but it gives up after this much idle time, as the modules see it.
+  bool await_briefly(Duration limit, const std::function<bool()>& done);
 
   // From now on no fault fires, and none is left at work.
   void relent();
@@ -35,6 +37,7 @@ class Supervisor {
 
  private:
   class Patience;
+  static bool await_with(Patience patience, const std::function<bool()>& done);
 
   const Control& control_;
   Outside& outside_;

@@ -94,10 +94,12 @@ Story Bench::try_once(const Plan& plan) {
   std::string journal;
   const Ending ending = follow(journal);
   Story story = read_story(journal, sources_);
-  if (story.ended && story.findings.empty() && story.broke.empty() && story.unable.empty()) return story;
+  const bool unharmed = std::ranges::all_of(
+      story.findings, [](const Finding& finding) { return finding.kind == harmless_kind; });
+  if (story.ended && unharmed && story.broke.empty() && story.unable.empty()) return story;
 
   const std::unique_ptr<host::Machine> used = std::move(machine_);
-  if (!story.findings.empty()) return story;
+  if (!unharmed) return story;
   if (!story.unable.empty()) throw CannotRun(story.unable);
   if (!story.broke.empty()) throw RigBroke(story.broke);
   if (runner_ended_) throw RigBroke("the runner in the guest has failed: " + runner_said_);

@@ -28,6 +28,7 @@ input::Keys case_keys(Case& one) {
           {"steps", std::move(steps)},
           {"faults", list(one.faults, VS_MOST_FAULTS, kernel_fault_codec)},
           {"time_scale", integer(one.time_scale, 1, largest_time_scale)},
+          {"kernel", text(one.kernel)},
           {"patches", list(one.changes.patches, max_values, text)},
           {"module_files", list(one.changes.modules, max_values, text)},
           {"kernel_target", definition_codec(one.target), "", true},

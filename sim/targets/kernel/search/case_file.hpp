@@ -14,6 +14,7 @@ struct Case {
   run::Heading heading;
   Definition target;
   Changes changes;
+  std::string kernel;  // The folder of the user's own, or empty.
   int time_scale = Plan{}.time_scale;
   std::vector<std::string> steps{"connect", "io", "reconnect", "io", "disconnect"};
   std::vector<Fault> faults;

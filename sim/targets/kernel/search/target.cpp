@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <set>
 
 #include "sim/core/archive.hpp"
 #include "sim/report/phrases.hpp"
@@ -105,6 +106,7 @@ class KernelInput final : public run::Input {
   [[nodiscard]] std::string save(const run::Heading& heading) const override {
     Case one = whole();
     one.heading = heading;
+    if (!one.kernel.empty()) one.kernel = std::filesystem::absolute(one.kernel);
     for (auto* files : {&one.changes.patches, &one.changes.modules}) {
       for (std::string& file : *files) file = std::filesystem::absolute(file);
     }
@@ -136,7 +138,7 @@ class KernelInput final : public run::Input {
 class KernelTarget final : public run::Target {
  public:
   KernelTarget(TargetSettings settings, const std::filesystem::path& tree)
-      : rig_(new Rig{settings, tree, {settings.kernel, {tree, settings.base.target.module_names()}}}),
+      : rig_(new Rig{settings, tree, {settings.base.kernel, {tree, settings.base.target.module_names()}}}),
         base_(rig_->settings.base) {}
 
   [[nodiscard]] run::Description describe() const override {
@@ -158,7 +160,8 @@ class KernelTarget final : public run::Target {
 
   // Three runs of four take the tour's next fault, while it lasts.
   [[nodiscard]] run::InputPtr generate(std::uint64_t number, std::uint64_t bits) const override {
-    if (number == 0 && breaks_a_rule_) return std::make_shared<KernelInput>(*rig_, base_.steps, Faults{});
+    if (number == 0 && !usual_findings_.empty())
+      return std::make_shared<KernelInput>(*rig_, base_.steps, Faults{});
     const std::uint64_t stop = number - number / 4;
     if (number % 4 != 3 && stop < tour_.size())
       return std::make_shared<KernelInput>(*rig_, base_.steps, tour_[stop]);
@@ -189,14 +192,18 @@ class KernelTarget final : public run::Target {
                                          run::without(one->faults, 0, base_.faults.size()));
   }
 
-  // A rule that is broken with no fault is found again by the first run, and so is saved like any other.
+  // A harmless finding of the clean run would hide all others. So it is an error only in the first run of the
+  // campaign, which is the clean run again, and is saved like any other.
   void judge(RunResult& result) override {
-    if (!rig_->settings.fuzzing || vocabulary_ || result.findings.empty()) return;
-    breaks_a_rule_ =
-        std::ranges::all_of(result.findings, [](const Finding& finding) { return !finding.objects.empty(); });
-    if (!breaks_a_rule_) return;
-    for (Finding& finding : result.findings) finding.severity = Severity::warning;
-    result.verdict = Verdict::pass;
+    if (!rig_->settings.fuzzing || result.findings.empty()) return;
+    if (!vocabulary_) given_faults_fired_ = result.faults_fired;
+    if (vocabulary_ && result.faults_fired == given_faults_fired_) return;
+    for (Finding& finding : result.findings) {
+      if (finding.kind != harmless_kind) continue;
+      if (!vocabulary_) usual_findings_.insert(report::source_of(finding));
+      if (usual_findings_.contains(report::source_of(finding))) finding.severity = Severity::warning;
+    }
+    if (first_error(result) == nullptr) result.verdict = Verdict::pass;
   }
 
  private:
@@ -204,7 +211,8 @@ class KernelTarget final : public run::Target {
   const Case& base_;
   std::optional<Vocabulary> vocabulary_;
   std::vector<Faults> tour_;
-  bool breaks_a_rule_ = false;
+  std::set<std::string> usual_findings_;  // By source line.
+  std::uint64_t given_faults_fired_ = 0;
 };
 
 }  // namespace
@@ -214,8 +222,7 @@ std::unique_ptr<run::Target> make_target(TargetSettings settings) {
   if (base.faults.size() > most_given_faults)
     throw BadInput(fmt::format("a run takes at most {} faults", most_given_faults));
   for (const Fault& fault : base.faults) check_aim(fault, base);
-  const std::filesystem::path tree =
-      prepare_modules(settings.kernel, base.target.module_names(), base.changes);
+  const std::filesystem::path tree = prepare_modules(base.kernel, base.target.module_names(), base.changes);
   return std::make_unique<KernelTarget>(std::move(settings), tree);
 }
 

@@ -6,9 +6,8 @@
 namespace verbstorm::kernel {
 
 struct TargetSettings {
-  Case base;                     // The baseline. Its faults are in every run.
-  std::filesystem::path kernel;  // The user's own, or empty.
-  std::string command;           // That names the target and its changes, for a rerun line.
+  Case base;            // The baseline. Its faults are in every run.
+  std::string command;  // That names the target and its changes, for a rerun line.
   std::uint64_t seed = 1;
   bool fuzzing = false;
 };

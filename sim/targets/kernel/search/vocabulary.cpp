@@ -89,8 +89,10 @@ void Vocabulary::add(const Visit& visit, const std::string& action, bool starts_
 void Vocabulary::add_errors(const Visit& visit) {
   const PointInfo& point = point_of(visit);
   if (point.sort == VS_EVENT) {
-    for (const rdma_cm_event_type event : faults::own_errors(faults::find_point(point.name).value()))
-      add(visit, fmt::format("become={}", faults::name(event)), true);
+    for (const rdma_cm_event_type event : faults::own_errors(faults::find_point(point.name).value())) {
+      if (visit.may_fail && (visit.side != Side::server || event != RDMA_CM_EVENT_CONNECT_ERROR))
+        add(visit, fmt::format("become={}", faults::name(event)), true);
+    }
   } else if (visit.may_fail && point.sort == VS_COMPLETION) {
     add(visit, visit.point == VS_send_completion ? "become=RETRY_EXC_ERR" : "become=LOC_PROT_ERR");
   } else if (visit.may_fail) {

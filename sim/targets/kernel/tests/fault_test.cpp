@@ -60,7 +60,7 @@ TEST(KernelFault, WhatCannotHappenIsRefused) {
 
 std::vector<Visit> a_connect() {
   const std::size_t resolved = std::size_t{VS_FIRST_EVENT} + RDMA_CM_EVENT_ADDR_RESOLVED;
-  std::vector<Visit> visits{{resolved, "connect", "handler", 0, 1, true, false, true},
+  std::vector<Visit> visits{{resolved, "connect", "handler", 0, 1, true, true, true},
                             {VS_ib_alloc_pd, "connect", "make", 8, 1, true, true, true},
                             {VS_ib_post_send, "io", "send", 8, 1, false, true, false},
                             {VS_rdma_destroy_id, "disconnect", "close", 8, 1, true, false, false},

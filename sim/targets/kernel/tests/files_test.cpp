@@ -14,6 +14,7 @@ void expect_every_key(const Case& one) {
   EXPECT_THAT(one.steps, ElementsAre("connect", "reconnect"));
   EXPECT_EQ(to_string(one.faults.at(0)), "at=ib_cq_pool_get,in=create_cq,step=reconnect,hold=timeout");
   EXPECT_EQ(one.time_scale, 5);
+  EXPECT_EQ(one.kernel, "linux");
   EXPECT_EQ(one.changes, (Changes{"some-defect", {"one.patch"}, {"two.ko"}}));
   EXPECT_THAT(target.module_names(), ElementsAre("my_core", "my_client"));
   EXPECT_EQ(std::tuple(target.name, target.backend, target.paths, target.heals_itself),

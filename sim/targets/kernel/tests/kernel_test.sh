@@ -79,9 +79,8 @@ case_route_fail_double_destroy() {
 }
 
 case_qp_destroyed_behind_cm() {
-  gives 1 kernel smb-direct --steps connect --defect qp-destroyed-behind-cm
-  first_is dangling-qp
-  says 'transport_rdma\.c:[0-9]+'
+  gives 1 kernel smb-direct --steps connect --defect qp-destroyed-behind-cm --fuzz --runs 1
+  jq -e '.findings[0] | .kind == "dangling-qp" and .reproduced and (.location | test("transport_rdma.c"))' out/campaign.json
   gives 0 kernel smb-direct --steps connect,io,disconnect
 }
 
@@ -163,6 +162,24 @@ case_patch() {
   says 'changes none of the modules'
 }
 
+case_a_path_must_come_back_by_itself() {
+  local fault=(--steps 'connect,io,disconnect' --fault 'at=receive_completion,side=client,step=io,become=LOC_PROT_ERR')
+  patch_of drivers/infiniband/ulp/rtrs/rtrs-clt.c '/reconnect_attempts\+\+/a return;' >lazy.patch
+  gives 1 kernel rnbd --patch lazy.patch "${fault[@]}"
+  first_is no-recovery
+  says 'by itself'
+}
+
+case_what_is_slow_or_interrupted_is_no_finding() {
+  # It comes up a second after it has connected.
+  # shellcheck disable=SC2016 # The guest's shell expands it.
+  sed 's|^connect: .*|&; (sleep 1; touch "$VERBSTORM_SCRATCH/up") \&|; s|^disconnect: |&rm -f "$VERBSTORM_SCRATCH/up"; |
+       s|^is_up: .*|is_up: test -e "$VERBSTORM_SCRATCH/up"|' "$here/planted/target.yaml" >slow.yaml
+  gives 0 kernel slow.yaml --module "$here/planted" --fault at=ib_alloc_pd,fail=ENOMEM
+  # The command dies when it has closed both paths, and before it opens them again.
+  gives 0 kernel rnbd --steps connect,reconnect --fault at=rdma_destroy_id,side=client,path=1,step=reconnect,signal=true
+}
+
 case_built_module() {
   local tree
   tree=$("$build/share/verbstorm/kernel/kernel-modules" "$image" --module "$here/planted" planted)
@@ -240,6 +257,11 @@ case_refusals() {
   patch_of drivers/block/rnbd/rnbd-srv.c '/Opened device/i nonsense();' >broken.patch
   gives 2 kernel rnbd --patch broken.patch
   says 'do not build.*nonsense'
+  gives 2 kernel rnbd --module "$image"/initramfs/*-rdma_cm.ko
+  says 'loads rdma_cm as it boots'
+  echo '{client: {implementation: kernel}, steps: [open]}' >client.yaml
+  gives 2 run client.yaml --backend rxe --patch broken.patch
+  says 'changes none of the modules'
   echo 'steps: [open]' >ours.yaml
   gives 2 run ours.yaml --backend rxe --patch broken.patch
   says 'implementation: kernel'

@@ -22,4 +22,8 @@ reconnect: |
   for path in *; do echo 1 >"$path/reconnect" || status=1; done
   exit $status
 disconnect: for disk in /sys/block/rnbd*; do echo normal >"$disk/rnbd/unmap_device"; done
-is_up: read -r state <"$(echo /sys/block/rnbd*)/rnbd/state" && [ "$state" = open ]
+is_up: |
+  for file in /sys/class/rtrs-client/test/paths/*/state /sys/block/rnbd*/rnbd/state; do
+    read -r state <"$file"
+    [ "$state" = connected ] || [ "$state" = open ]
+  done

@@ -5,6 +5,7 @@ steps: connect, reconnect
 faults:
   - at=ib_cq_pool_get,in=create_cq,step=reconnect,hold=timeout
 time_scale: 5
+kernel: linux
 patches: [one.patch]
 module_files: [two.ko]
 kernel_target:
