@@ -180,8 +180,11 @@ class Reader {
                            : point.sort == VS_CONTROL ? TraceKind::call
                            : point.sort == VS_EVENT   ? TraceKind::event
                                                       : TraceKind::data;
-    TraceLine& line =
-        add(record, kind, fmt::format("{}{}{}", point.name, record[1].empty() ? "" : " ", record[1]));
+    // A completion that has failed does not say which queue it is from, and is not counted.
+    const bool failed = point.sort == VS_COMPLETION && !is_fault && record[5] == "0";
+    TraceLine& line = add(
+        record, kind,
+        fmt::format("{}{}{}", failed ? point.alias : point.name, record[1].empty() ? "" : " ", record[1]));
     last_calls_[record.task] = {story_.trace.size() - 1, line.text.size()};
     if (point.sort != VS_EVENT) line.text += source(record[2]);
     line.objects = objects_in(record[1]);

@@ -8,7 +8,9 @@ setup: |
   printf '[test]\npath = /dev/smb-share\nread only = no\nforce user = root\n' >>/run/smb/conf
   echo 'mounted() { while read -r _ _ type _; do [ "$type" != cifs ] || return 0; done </proc/self/mounts; false; }' >/run/smb/sh
   ksmbd.adduser -c /run/smb/conf -i /run/smb/users -a root -p test
+# With its usual 255 credits, cifs fills its queues to the brim, and now and then hangs when it drains them.
 start: |
+  echo 100 >/proc/fs/cifs/smbd_receive_credit_max
   ksmbd.mountd -n -c /run/smb/conf -u /run/smb/users >/run/smb/log 2>&1 &
   echo $! >/run/smb/daemon
   tries=0
