@@ -110,6 +110,12 @@ class Reader {
       complaint.trace_position = place.trace_position;
       place = std::move(complaint);
     }
+    // Two such findings would otherwise count as one cause, whatever had led to each.
+    for (Finding& finding : story_.findings) {
+      if (!first_struck_.empty() &&
+          (finding.stacks.empty() || culprit(finding.stacks.front().frames) == nullptr))
+        finding.stacks.insert(finding.stacks.begin(), {"the first fault struck at", first_struck_});
+    }
     return std::move(story_);
   }
 
@@ -194,6 +200,7 @@ class Reader {
     const auto flag = [&](char letter) { return record[6].find(letter) != std::string_view::npos; };
     if (is_fault && nth < faults_.size()) {
       line.remark = effect_of(faults_[nth]);
+      if (story_.faults_fired == 0) first_struck_ = sources_.frames(std::string(record[2]));
       story_.fired[nth] = true;
       ++story_.faults_fired;
     } else if (const std::optional<Symbol> symbol = parse_symbol(record[2]); symbol && nth > 0) {
@@ -250,6 +257,7 @@ class Reader {
   Story story_;
   Time start_{};
   std::string step_;
+  std::vector<Frame> first_struck_;
   std::map<TaskId, LastCall> last_calls_;
   std::map<TaskId, std::size_t> last_findings_;
   std::vector<std::string> report_;

@@ -68,7 +68,7 @@ void Outside::serve() {
   }
 }
 
-void Outside::cut(const faults::Outage& outage, std::vector<int> paths, Side side) {
+void Outside::cut(const faults::Outage& outage, const std::vector<int>& paths, Side side) {
   const int timed = outage.length != never ? 1 : 0;
   const auto start = std::chrono::steady_clock::now();
   bool begun = false;

@@ -27,7 +27,7 @@ class Outside {
 
  private:
   void serve();
-  void cut(const faults::Outage& outage, std::vector<int> paths, Side side);
+  void cut(const faults::Outage& outage, const std::vector<int>& paths, Side side);
   void change(const faults::Outage& outage, const std::vector<int>& paths, Side side, bool begins);
   void remove(PathEnd end);
 

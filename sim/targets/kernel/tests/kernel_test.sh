@@ -117,6 +117,7 @@ case_stuck_task() {
 case_no_recovery() {
   planted 1 no-recovery --fault at=ib_alloc_pd,fail=ENOMEM
   first_is no-recovery
+  says 'the first fault struck at planted\.c:[0-9]+ connect_to'
 }
 
 case_will_not_unload() {
