@@ -57,12 +57,6 @@ const auto& any_of(const Items& items, Random& random) {
   return std::data(items)[random.below(static_cast<std::uint32_t>(std::size(items)))];
 }
 
-template <typename Item>
-void shuffle(std::vector<Item>& items, Random& random) {
-  for (std::size_t left = items.size(); left > 1; --left)
-    std::swap(items[left - 1], items[random.below(static_cast<std::uint32_t>(left))]);
-}
-
 }  // namespace
 
 Vocabulary::Vocabulary(const std::vector<Visit>& visits) {
@@ -124,15 +118,16 @@ std::vector<Faults> Vocabulary::sweep() const {
 }
 
 std::vector<Faults> Vocabulary::tour(std::uint64_t seed) const {
-  Random random(seed);
+  // Two clean runs differ in a few passages. Drawing by name keeps that from changing the order of the rest.
+  const auto lot = [seed](const std::string& name) { return mix(seed, std::hash<std::string>()(name)); };
   std::map<std::string, std::vector<const Entry*>> by_sort;
   for (const Entry& entry : entries_) by_sort[entry.sort].push_back(&entry);
   // A sort's turns come at the square root of its size, so the large ones neither starve nor drown the rest.
   std::vector<std::pair<double, const Entry*>> turns;
   for (auto& [sort, entries] : by_sort) {
-    shuffle(entries, random);
+    std::ranges::sort(entries, {}, [&](const Entry* entry) { return lot(to_string(entry->fault)); });
     const double gap = 1 / std::sqrt(static_cast<double>(entries.size()));
-    for (double turn = gap * random.below(1000) / 1000; const Entry* entry : entries)
+    for (double turn = gap * static_cast<double>(lot(sort) % 1000) / 1000; const Entry* entry : entries)
       turns.emplace_back(std::exchange(turn, turn + gap), entry);
   }
   std::ranges::stable_sort(turns, {}, &std::pair<double, const Entry*>::first);
