@@ -167,7 +167,8 @@ Supervisor::Ending Supervisor::run(const std::string& step, const std::function<
 
 Supervisor::Ending Supervisor::run_command(const std::string& step, const std::string& command) {
   if (command.empty()) return {};
-  return run(step, [&] { return ::execl("/bin/sh", "sh", "-ec", command.c_str(), nullptr); });
+  const std::string script = fmt::format("export VERBSTORM_STEP={}; {}", step, command);
+  return run(step, [&] { return ::execl("/bin/sh", "sh", "-ec", script.c_str(), nullptr); });
 }
 
 bool Supervisor::await(const std::function<bool()>& done) {

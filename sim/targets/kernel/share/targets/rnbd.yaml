@@ -22,8 +22,12 @@ reconnect: |
   for path in *; do echo 1 >"$path/reconnect" || status=1; done
   exit $status
 disconnect: for disk in /sys/block/rnbd*; do echo normal >"$disk/rnbd/unmap_device"; done
+# RNBD tries only once to open the device again. If a fault has struck that, its administrator has to ask.
 is_up: |
-  for file in /sys/class/rtrs-client/test/paths/*/state /sys/block/rnbd*/rnbd/state; do
+  for file in /sys/class/rtrs-client/test/paths/*/state; do
     read -r state <"$file"
-    [ "$state" = connected ] || [ "$state" = open ]
+    [ "$state" = connected ]
   done
+  cd /sys/block/rnbd*/rnbd
+  read -r state <state
+  [ "$state" = open ] || { [ "$VERBSTORM_STEP" = recover ] && echo remap >remap_device; }
