@@ -177,6 +177,7 @@ case_what_is_slow_or_interrupted_is_no_finding() {
   sed 's|^connect: .*|&; (sleep 1; touch "$VERBSTORM_SCRATCH/up") \&|; s|^disconnect: |&rm -f "$VERBSTORM_SCRATCH/up"; |
        s|^is_up: .*|is_up: test -e "$VERBSTORM_SCRATCH/up"|' "$here/planted/target.yaml" >slow.yaml
   gives 0 kernel slow.yaml --module "$here/planted" --fault at=ib_alloc_pd,fail=ENOMEM
+  gives 0 kernel rnbd --steps connect,reconnect --fault at=alloc,in=process_msg_open,step=reconnect,fail=ENOMEM
   # The command dies when it has closed both paths, and before it opens them again.
   gives 0 kernel rnbd --steps connect,reconnect --fault at=rdma_destroy_id,side=client,path=1,step=reconnect,signal=true
 }

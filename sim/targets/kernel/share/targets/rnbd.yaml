@@ -30,4 +30,4 @@ is_up: |
   done
   cd /sys/block/rnbd*/rnbd
   read -r state <state
-  [ "$state" = open ] || { [ "$VERBSTORM_STEP" = recover ] && echo remap >remap_device; }
+  [ "$state" = open ] || { [ "$VERBSTORM_STEP" = recover ] && echo 1 >remap_device; }
