@@ -150,7 +150,7 @@ void measure_boot(const Plan& plan) {
 
 // Each repeat takes another share of the sweep. The runs that fail, and the new guests after them, count too.
 void measure_kernel(const Plan& plan) {
-  constexpr int shares = 16;
+  constexpr int shares = 32;
   for (const char* target : {"rnbd", "nvme", "smb-direct"}) {
     const blk::TemporaryFolder folder;
     const std::string command =
