@@ -160,6 +160,15 @@ std::uint64_t parse_unsigned(std::string_view text, std::uint64_t highest) {
       fmt::format("'{}' will not do; use a whole number from 0 to {}", text.substr(0, 60), highest));
 }
 
+Codec in_block(Codec codec) {
+  codec.write = [write = std::move(codec.write)] {
+    Node node = write();
+    node.block = true;
+    return node;
+  };
+  return codec;
+}
+
 Codec checked(Codec codec, std::function<void()> check) {
   codec.read = [read = std::move(codec.read), check = std::move(check)](const Node& node) {
     read(node);

@@ -63,6 +63,9 @@ Codec word(Enum& value, Words words, Enum first = {}) {
 // Runs `check` after reading; a BadInput from it is blamed on this value.
 Codec checked(Codec codec, std::function<void()> check);
 
+// Writes one item a line.
+Codec in_block(Codec codec);
+
 // Keys are read in the order given here, whatever their order in the file. A lone value stands for the key
 // named `shorthand`.
 void read_keys(const Node& node, const Keys& keys, std::string_view shorthand = {});

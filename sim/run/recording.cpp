@@ -25,13 +25,7 @@ input::Keys recording_keys(Recording& recording) {
 }  // namespace
 
 input::Codec recording_codec(Recording& recording) {
-  input::Codec codec = input::record(recording, {}, recording_keys);
-  codec.write = [write = std::move(codec.write)] {
-    input::Node map = write();
-    map.block = true;
-    return map;
-  };
-  return codec;
+  return in_block(input::record(recording, {}, recording_keys));
 }
 
 }  // namespace verbstorm::run

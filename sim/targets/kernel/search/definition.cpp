@@ -94,13 +94,7 @@ Definition load_definition(const std::string& target) {
 }
 
 input::Codec definition_codec(Definition& definition) {
-  input::Codec codec = input::record(definition, {}, definition_keys);
-  codec.write = [write = std::move(codec.write)] {
-    input::Node map = write();
-    map.block = true;
-    return map;
-  };
-  return codec;
+  return in_block(input::record(definition, {}, definition_keys));
 }
 
 }  // namespace verbstorm::kernel
