@@ -173,7 +173,7 @@ copy_cache() {
   local image
   image=$(guest_setup)
   mkdir -p "cache/${image##*/}"
-  cp -r "$image"/{checksums,initramfs,kernel,lib,version,vmlinuz} "cache/${image##*/}"
+  cp -r "$image"/{checksums,initramfs,kernel,kit,lib,version,vmlinuz} "cache/${image##*/}"
   export VERBSTORM_CACHE=$work/cache
 }
 
