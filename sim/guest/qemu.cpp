@@ -28,8 +28,7 @@ constexpr std::string_view kernel_arguments =
 // code as it starts.
 constexpr std::string_view emulation_arguments = "tsc=reliable maxcpus=1 noreplace-smp no_ipi_broadcast=1";
 
-// Red zones, poison and sanity checks. Recording who made each object as well would cost most of a run's
-// time.
+// Red zones, poison and sanity checks for the heap, and the whole log for the journal.
 constexpr std::string_view testing_arguments = " slub_debug=FZP oops=panic loglevel=7";
 
 // QEMU's option parser takes a doubled comma for a plain one.

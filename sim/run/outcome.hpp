@@ -30,4 +30,11 @@ struct Outcome {
   std::string points;                  // That a kernel module passed, in its target's own encoding.
 };
 
+// For what only the one who watched a run can see, once it is over.
+inline Finding at_the_end(const std::vector<TraceLine>& trace, Finding finding) {
+  finding.trace_position = trace.size();
+  if (!trace.empty()) finding.time = trace.back().time;
+  return finding;
+}
+
 }  // namespace verbstorm::run

@@ -84,6 +84,13 @@ void CampaignOptions::add_fuzz_options(cli::Command& command, const Defaults& de
                  count_from(0, INT64_MAX, shrink_runs_));
 }
 
+void CampaignOptions::check(bool sweep, bool fuzz) const {
+  if (sweep && fuzz) throw BadInput("--sweep and --fuzz are two campaigns; give one at a time");
+  if (!fuzz && (runs_ || time_ || max_failures_ || shrink_runs_))
+    throw BadInput("--runs, --time, --max-failures and --shrink-runs go with --fuzz");
+  if (!sweep && !fuzz && (jobs_ || shard_)) throw BadInput("--jobs and --shard go with --sweep or --fuzz");
+}
+
 bool CampaignOptions::is_job() {
   return std::getenv(job_variable) != nullptr;
 }

@@ -16,8 +16,8 @@ class CampaignOptions {
     std::string runs, max_failures, shrink_runs;
   };
   void add_fuzz_options(cli::Command& command, const Defaults& defaults);
-  [[nodiscard]] bool shares_given() const { return jobs_ || shard_; }
-  [[nodiscard]] bool limits_given() const { return runs_ || time_ || max_failures_ || shrink_runs_; }
+  // For a command that has --sweep and --fuzz, and makes one run without them. Throws BadInput.
+  void check(bool sweep, bool fuzz) const;
 
   // Whether this process only makes runs for a campaign on the host.
   static bool is_job();

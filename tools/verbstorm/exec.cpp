@@ -63,14 +63,9 @@ int run_once(ExecSettings& settings, run::Target& target) {
 
 void check(const ExecSettings& settings) {
   const exec::Launch& launch = settings.target.launch;
-  if (settings.sweep && settings.fuzz)
-    throw BadInput("--sweep and --fuzz are two campaigns; give one at a time");
-  if (!settings.fuzz && settings.campaign.limits_given())
-    throw BadInput("--runs, --time, --max-failures and --shrink-runs go with --fuzz");
+  settings.campaign.check(settings.sweep, settings.fuzz);
   if (settings.target.seed && !settings.fuzz && (settings.sweep || !launch.simulated()))
     throw BadInput("--seed goes with --fuzz, or with one run on --backend sim");
-  if (!settings.target.searching && settings.campaign.shares_given())
-    throw BadInput("--jobs and --shard go with --sweep or --fuzz");
   if (!settings.target.searching && (settings.sorts_given || settings.gtest))
     throw BadInput("--only and --gtest go with --sweep or --fuzz");
   if (launch.simulated() && !settings.guest.words().empty())

@@ -22,15 +22,6 @@ struct KernelSettings {
   Output output;
 };
 
-void check(const KernelSettings& settings) {
-  if (settings.sweep && settings.fuzz)
-    throw BadInput("--sweep and --fuzz are two campaigns; give one at a time");
-  if (!settings.fuzz && (settings.campaign.limits_given() || settings.seed))
-    throw BadInput("--seed, --runs, --time, --max-failures and --shrink-runs go with --fuzz");
-  if (!settings.sweep && !settings.fuzz && settings.campaign.shares_given())
-    throw BadInput("--jobs and --shard go with --sweep or --fuzz");
-}
-
 std::string command_for(const KernelSettings& settings) {
   const kernel::Case& base = settings.base;
   std::string command =
@@ -43,7 +34,8 @@ std::string command_for(const KernelSettings& settings) {
 }
 
 int test_modules(KernelSettings& settings) {
-  check(settings);
+  settings.campaign.check(settings.sweep, settings.fuzz);
+  if (settings.seed && !settings.fuzz) throw BadInput("--seed goes with --fuzz");
   settings.base.target = kernel::load_definition(settings.target);
   settings.output.prepare();
   keep_piped_inputs(settings.output.folder());

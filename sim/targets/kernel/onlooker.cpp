@@ -25,12 +25,13 @@ void name_for_scenario(Finding& finding) {
   if (finding.objects.empty()) finding.kind = "kernel-log";
 }
 
+std::size_t count_until(const std::vector<TraceLine>& lines, Time time) {
+  return static_cast<std::size_t>(
+      std::ranges::count_if(lines, [time](const TraceLine& line) { return line.time < time; }));
+}
+
 // A finding keeps its place among the lines of its own source.
 void merge(RunResult& result, Story story) {
-  const auto count_until = [](const std::vector<TraceLine>& lines, Time time) {
-    return static_cast<std::size_t>(
-        std::ranges::count_if(lines, [time](const TraceLine& line) { return line.time < time; }));
-  };
   for (Finding& finding : result.findings) finding.trace_position += count_until(story.trace, finding.time);
   for (Finding& finding : story.findings) finding.trace_position += count_until(result.trace, finding.time);
   std::ranges::move(story.trace, std::back_inserter(result.trace));
@@ -81,8 +82,7 @@ void Onlooker::add_to(RunResult& result, Moment start) {
   for (Finding& finding : story.findings) {
     finding.time = std::max(finding.time - lead, Time{});
     finding.process = "kernel";
-    finding.trace_position = static_cast<std::size_t>(
-        std::ranges::count_if(story.trace, [&](const TraceLine& line) { return line.time < finding.time; }));
+    finding.trace_position = count_until(story.trace, finding.time);
     name_for_scenario(finding);
   }
   merge(result, std::move(story));

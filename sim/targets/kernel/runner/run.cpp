@@ -91,7 +91,6 @@ class Run {
   }
 
   void insist(const std::string& command, const Ending& ending) const {
-    if (ending.status == 0) return;
     if (!succeeded(command, ending))
       report("no-recovery", fmt::format("{} still fails when the faults are over", command), ending);
   }

@@ -8,6 +8,7 @@
 #include "sim/core/archive.hpp"
 #include "sim/core/files.hpp"
 #include "sim/guest/relay.hpp"
+#include "sim/run/outcome.hpp"
 #include "sim/targets/kernel/complaint.hpp"
 
 namespace verbstorm::kernel {
@@ -105,10 +106,8 @@ Story Bench::try_once(const Plan& plan) {
   if (runner_ended_) throw RigBroke("the runner in the guest has failed: " + runner_said_);
   if (ending == Ending::guest_stopped || !story.began)
     guest_broke(used->port(), "the guest failed outside the modules");
-  story.findings.push_back({.kind = "hang",
-                            .message = "the whole kernel has locked up",
-                            .time = story.trace.empty() ? Time{} : story.trace.back().time,
-                            .trace_position = story.trace.size()});
+  story.findings.push_back(
+      run::at_the_end(story.trace, {.kind = "hang", .message = "the whole kernel has locked up"}));
   return story;
 }
 

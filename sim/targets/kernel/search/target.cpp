@@ -40,13 +40,11 @@ void check_aim(const Fault& fault, const Case& one) {
     refuse(fmt::format("the target's last path is {}", one.target.paths - 1));
 }
 
-Finding unfired(const Fault& fault, const Story& story) {
+Finding unfired(const Fault& fault) {
   return {.kind = "unfired-fault",
           .message = fmt::format("the fault {} never fired", to_string(fault)),
           .details = {"--trace saves the points that a run passes. A delay or a hold strikes only where a "
-                      "task may sleep."},
-          .time = story.trace.empty() ? Time{} : story.trace.back().time,
-          .trace_position = story.trace.size()};
+                      "task may sleep."}};
 }
 
 class KernelInput final : public run::Input {
@@ -66,7 +64,7 @@ class KernelInput final : public run::Input {
     story.fired.resize(one.faults.size());
     for (std::size_t at = 0; at < one.faults.size() && role_ == Role::baseline && story.findings.empty();
          ++at) {
-      if (!story.fired[at]) story.findings.push_back(unfired(one.faults[at], story));
+      if (!story.fired[at]) story.findings.push_back(run::at_the_end(story.trace, unfired(one.faults[at])));
     }
     if (story.visits.empty() && story.findings.empty())
       throw CannotRun(

@@ -78,10 +78,9 @@ void NetworkConditions::set_loss(PathEnd at, int percent) {
 }
 
 void NetworkConditions::silence_server(bool silent) {
-  if (!silent && !ever_silent_) return;
+  if (!silent && !server_silent_) return;
   const rtrs::rt::Lock lock(mutex_);
   server_silent_ = silent;
-  ever_silent_ = true;
   for (int link = 0; link < shape_.links; ++link) {
     if (silent && !causes_[link]) causes_[link].emplace(referee_, sharing_link(shape_, link));
     for (const Side side : {Side::client, Side::server}) set_loss({link, side}, end(link, side).loss);

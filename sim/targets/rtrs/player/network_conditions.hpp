@@ -36,8 +36,7 @@ class NetworkConditions {
   rtrs::rt::Mutex mutex_;
   PerEnd<End> ends_;
   std::optional<Referee::Cause> causes_[max_paths];  // For each link.
-  bool server_silent_ = false;
-  std::atomic<bool> ever_silent_ = false;  // Until then, the lock need not be taken to end a silence.
+  std::atomic<bool> server_silent_ = false;          // While it is false, ending a silence takes no lock.
 };
 
 }  // namespace verbstorm::scenario

@@ -116,13 +116,6 @@ bool read_outcome(JournalContents contents, Outcome& outcome) {
   return ended;
 }
 
-// For what only the supervisor can see.
-void add_at_the_end(RunResult& result, Finding finding) {
-  finding.trace_position = result.trace.size();
-  if (!result.trace.empty()) finding.time = result.trace.back().time;
-  result.findings.push_back(std::move(finding));
-}
-
 void add_lines(std::vector<std::string>& lines, std::string_view text) {
   constexpr std::size_t most_lines = 120;
   for (std::size_t start = 0; start < text.size() && lines.size() < most_lines;) {
@@ -157,7 +150,8 @@ void supervise(const Scenario& scenario, const Options& options, Outcome& outcom
       result.reason = fmt::format("the run's journal could not be written: {}", std::strerror(error));
       return;
     }
-    add_at_the_end(result, ended ? explain_death(status, errors) : explain_silence());
+    result.findings.push_back(
+        at_the_end(result.trace, ended ? explain_death(status, errors) : explain_silence()));
   }
   // Among the worker's last words is the text of a failed assertion.
   if (first_error(result) != nullptr) add_lines(result.findings.back().details, errors);
