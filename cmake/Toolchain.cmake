@@ -28,7 +28,7 @@ add_compile_options(-g1 -fPIC -fno-omit-frame-pointer -fno-semantic-interpositio
                     $<$<BOOL:${VERBSTORM_WERROR}>:-Werror>)
 
 if(VERBSTORM_SANITIZER STREQUAL "asan")
-  set(sanitize -fsanitize=address,undefined -fno-sanitize-recover=all -fno-sanitize=vptr)
+  set(sanitize -fsanitize=address,undefined -fno-sanitize-recover=all -fno-sanitize=vptr -D_GLIBCXX_ASSERTIONS)
 elseif(VERBSTORM_SANITIZER STREQUAL "tsan")
   set(sanitize -fsanitize=thread)
 elseif(VERBSTORM_SANITIZER)

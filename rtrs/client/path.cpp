@@ -119,19 +119,19 @@ bool Path::can_carry(const Request& request) const {
 // teardown can tell when it is safe to send again.
 void Path::transmit(Request& request, bool failover) {
   const rt::LabelScope label(label_);
-  statistics_->inflight.fetch_add(1);
-  statistics_->traffic.count(request.direction, request.data_size + request.header_size);
+  statistics_.inflight.fetch_add(1);
+  statistics_.traffic.count(request.direction, request.data_size + request.header_size);
   if (failover) {
-    statistics_->failovers.add();
+    statistics_.failovers.add();
     rt::note(rt::Note::What::failover);
   }
   if (const auto sent = link_->transmit(request); !sent) fail(sent.error());
-  if (request.zero_copy) statistics_->zero_copy.add();
+  if (request.zero_copy) statistics_.zero_copy.add();
 }
 
 void Path::detach(Request& request) {
   request.connection = nullptr;
-  statistics_->inflight.fetch_sub(1);
+  statistics_.inflight.fetch_sub(1);
 }
 
 std::size_t Path::poll(unsigned index) {
@@ -167,19 +167,19 @@ ClientPathInfo Path::info() {
           .device_port = device_port_,
           .latency = heartbeat_.latency(),
           .inflight = inflight(),
-          .traffic = statistics_->traffic.value(),
-          .zero_copy = statistics_->zero_copy.value(),
-          .failovers = statistics_->failovers.value(),
-          .reconnects = statistics_->reconnects.value(),
-          .failed_reconnects = statistics_->failed_reconnects.value()};
+          .traffic = statistics_.traffic.value(),
+          .zero_copy = statistics_.zero_copy.value(),
+          .failovers = statistics_.failovers.value(),
+          .reconnects = statistics_.reconnects.value(),
+          .failed_reconnects = statistics_.failed_reconnects.value()};
 }
 
 void Path::reset_statistics() {
-  statistics_->traffic.reset();
-  statistics_->zero_copy.reset();
-  statistics_->failovers.reset();
-  statistics_->reconnects.reset();
-  statistics_->failed_reconnects.reset();
+  statistics_.traffic.reset();
+  statistics_.zero_copy.reset();
+  statistics_.failovers.reset();
+  statistics_.reconnects.reset();
+  statistics_.failed_reconnects.reset();
 }
 
 }  // namespace rtrs::client

@@ -62,7 +62,7 @@ class Path {
   [[nodiscard]] const PathAddress& address() const { return address_; }
   [[nodiscard]] rt::Label label() const { return label_; }
   [[nodiscard]] bool is(PathState state) const { return state_.is(state); }
-  [[nodiscard]] std::uint64_t inflight() const { return statistics_->inflight.load(); }
+  [[nodiscard]] std::uint64_t inflight() const { return statistics_.inflight.load(); }
   transport::Heartbeat& heartbeat() { return heartbeat_; }
   Regions& regions() { return regions_; }
   ClientPathInfo info();
@@ -84,7 +84,7 @@ class Path {
   const PathAddress address_;
   const rt::Label label_;
   transport::StateMachine state_{rt::Side::client};
-  std::unique_ptr<PathStatistics> statistics_ = std::make_unique<PathStatistics>();
+  PathStatistics statistics_;
   transport::Heartbeat heartbeat_;
   Regions regions_;
 

@@ -55,7 +55,7 @@ void Path::attempt() {
       return change(connected);
     };
     if (!session_.arrive(link_->server(), connect)) return;
-    if (opened_) statistics_->reconnects.add();
+    if (opened_) statistics_.reconnects.add();
     retries_ = 0;
     hurry_ = false;
   }
@@ -99,7 +99,7 @@ void Path::reached_server(const Connection& service) {
 void Path::end_attempt() {
   tear_down(true);
   const rt::Lock lock(mutex_);
-  if (opened_) statistics_->failed_reconnects.add();
+  if (opened_) statistics_.failed_reconnects.add();
   if (!opened_) retiring_ = true;
   last_failed_attempt_ = attempts_;
   if (!change(retiring_ ? closing : reconnecting)) changed_.notify_all();

@@ -1,11 +1,19 @@
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "_test\\.cpp$")
-add_library(rtrs_rnbd SHARED ${sources})
-verbstorm_defaults(rtrs_rnbd)
-set_target_properties(rtrs_rnbd PROPERTIES OUTPUT_NAME rtrs-rnbd EXPORT_NAME rnbd VERSION ${PROJECT_VERSION}
-                      SOVERSION 0)
-target_link_libraries(rtrs_rnbd PUBLIC rtrs)
-target_link_options(rtrs_rnbd PRIVATE LINKER:-Bsymbolic-functions)
+add_library(rnbd_objects OBJECT ${sources})
+rtrs_defaults(rnbd_objects)
+target_link_libraries(rnbd_objects PUBLIC rtrs fmt::fmt)
+
+# rnbd_shared_library(TARGET SOURCE...): librtrs-rnbd.so, from objects or sources.
+function(rnbd_shared_library target)
+  add_library(${target} SHARED ${ARGN})
+  set_target_properties(${target} PROPERTIES OUTPUT_NAME rtrs-rnbd SOVERSION 0)
+  target_link_libraries(${target} PUBLIC rtrs PRIVATE fmt::fmt)
+  target_link_options(${target} PRIVATE LINKER:-Bsymbolic-functions)
+endfunction()
+
+rnbd_shared_library(rtrs_rnbd $<TARGET_OBJECTS:rnbd_objects>)
+set_target_properties(rtrs_rnbd PROPERTIES EXPORT_NAME rnbd VERSION ${PROJECT_VERSION})
 
 if(BUILD_TESTING)
   # Linked into a test, or preloaded into a server.

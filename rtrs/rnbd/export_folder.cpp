@@ -1,11 +1,6 @@
 #include "rtrs/rnbd/export_folder.hpp"
 
-#include <fcntl.h>
 #include <linux/magic.h>
-#include <linux/openat2.h>
-#include <sys/stat.h>
-#include <sys/syscall.h>
-#include <sys/vfs.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -18,47 +13,44 @@ namespace {
 using tl::unexpected;
 
 struct RegularFile {
-  rt::Descriptor descriptor;
+  File descriptor;
   struct stat status{};
 };
 
-tl::expected<rt::Descriptor, int> open_beneath(const rt::Descriptor& folder, const std::string& name,
-                                               int flags) {
-  open_how how{.flags = static_cast<std::uint64_t>(flags | O_CLOEXEC),
-               .resolve = RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS};
+tl::expected<File, int> open_beneath(const File& folder, const std::string& name, int flags) {
+  const open_how how{.flags = static_cast<std::uint64_t>(flags | O_CLOEXEC),
+                     .resolve = RESOLVE_BENEATH | RESOLVE_NO_MAGICLINKS};
   // A rename anywhere on the machine can make the kernel unsure of a link's "..", and ask for another try.
   constexpr int max_tries = 16;
   for (int tries = 1;; ++tries) {
-    const long number = ::syscall(SYS_openat2, folder.get(), name.c_str(), &how, sizeof how);
-    if (number >= 0) return rt::Descriptor(static_cast<int>(number));
+    const int number = files().openat2(folder.get(), name.c_str(), how);
+    if (number >= 0) return File(number);
     if (errno == EXDEV) return unexpected(EACCES);
     if ((errno != EAGAIN && errno != EINTR) || tries == max_tries) return unexpected(errno);
   }
 }
 
-tl::expected<RegularFile, int> open_regular(const rt::Descriptor& folder, const std::string& name,
-                                            int flags) {
+tl::expected<RegularFile, int> open_regular(const File& folder, const std::string& name, int flags) {
   auto descriptor = open_beneath(folder, name, flags);
   if (!descriptor) return unexpected(descriptor.error());
   RegularFile file{std::move(*descriptor)};
-  if (::fstat(file.descriptor.get(), &file.status) < 0) return unexpected(errno);
+  if (files().fstat(file.descriptor.get(), &file.status) < 0) return unexpected(errno);
   if (!S_ISREG(file.status.st_mode)) return unexpected(S_ISDIR(file.status.st_mode) ? EISDIR : ENODEV);
   return file;
 }
 
-tl::expected<RegularFile, int> open_for_io(const rt::Descriptor& folder, const std::string& name,
-                                           Access access) {
+tl::expected<RegularFile, int> open_for_io(const File& folder, const std::string& name, Access access) {
   // Merely opening a device or a FIFO has effects, so look first. The name may still change in between.
   if (const auto seen = open_regular(folder, name, O_PATH); !seen) return unexpected(seen.error());
   const int mode = access == Access::read_only ? O_RDONLY : O_RDWR;
   auto file = open_regular(folder, name, mode | O_NONBLOCK | O_NOCTTY);
-  if (file && ::fcntl(file->descriptor.get(), F_SETFL, 0) < 0) return unexpected(errno);
+  if (file && files().fcntl(file->descriptor.get(), F_SETFL, 0) < 0) return unexpected(errno);
   return file;
 }
 
-bool in_memory(const rt::Descriptor& file) {
+bool in_memory(const File& file) {
   struct statfs system{};
-  return ::fstatfs(file.get(), &system) == 0 &&
+  return files().fstatfs(file.get(), &system) == 0 &&
          (system.f_type == TMPFS_MAGIC || system.f_type == RAMFS_MAGIC);
 }
 
@@ -70,14 +62,14 @@ bool climbs(const std::filesystem::path& name) {
 
 tl::expected<std::unique_ptr<ExportFolder>, int> ExportFolder::make(const std::string& path,
                                                                     Options options) {
-  rt::Descriptor folder(::open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
+  File folder(files().open(path.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC));
   if (!folder) return unexpected(errno);
   // Fails now, and not at each open, if the folder may not be entered or the kernel lacks openat2.
   if (const auto probe = open_beneath(folder, ".", O_PATH); !probe) return unexpected(probe.error());
   return std::make_unique<ExportFolder>(std::move(folder), std::move(options));
 }
 
-ExportFolder::ExportFolder(rt::Descriptor folder, Options options)
+ExportFolder::ExportFolder(File folder, Options options)
     : folder_(std::move(folder)), options_(std::move(options)) {}
 
 tl::expected<std::shared_ptr<ExportedFile>, int> ExportFolder::open(std::string_view name, Access access) {

@@ -25,7 +25,7 @@ class ExportFolder {
     std::function<void(const std::string& name, const char* call, int error)> on_disk_error;
   };
   static tl::expected<std::unique_ptr<ExportFolder>, int> make(const std::string& path, Options options);
-  ExportFolder(rt::Descriptor folder, Options options);
+  ExportFolder(File folder, Options options);
 
   // `name` is relative to the folder, with or without a leading slash.
   tl::expected<std::shared_ptr<ExportedFile>, int> open(std::string_view name, Access access);
@@ -35,7 +35,7 @@ class ExportFolder {
   tl::expected<std::shared_ptr<Inode>, int> claim(InodeKey key, Access access);
   void remember_loss(InodeKey key, const std::string& name, int error);
 
-  rt::Descriptor folder_;
+  File folder_;
   Options options_;
   rt::Atomic<int> open_files_{0};
   rt::Mutex mutex_;

@@ -1,8 +1,5 @@
 #include "rtrs/rnbd/exported_file.hpp"
 
-#include <fcntl.h>
-#include <sys/uio.h>
-
 #include <algorithm>
 #include <array>
 #include <cerrno>
@@ -45,7 +42,7 @@ int ExportedFile::read(std::uint64_t offset, std::span<std::byte> data) {
   if (const int error = check_range(offset, data.size())) return error;
   while (!data.empty()) {
     const ssize_t count = uninterrupted([&] {
-      return ::pread(parts_.descriptor.get(), data.data(), data.size(), static_cast<off_t>(offset));
+      return files().pread(parts_.descriptor.get(), data.data(), data.size(), static_cast<off_t>(offset));
     });
     if (count < 0) return disk_error("pread", errno);
     if (count == 0) break;
@@ -60,7 +57,7 @@ int ExportedFile::read(std::uint64_t offset, std::span<std::byte> data) {
 bool ExportedFile::read_cached(std::uint64_t offset, std::span<std::byte> data) {
   if (check_range(offset, data.size()) != 0 || !can_read_cached_.load()) return false;
   const iovec part{data.data(), data.size()};
-  const ssize_t count = ::preadv2(parts_.descriptor.get(), &part, 1, static_cast<off_t>(offset), RWF_NOWAIT);
+  const ssize_t count = files().pread_nowait(parts_.descriptor.get(), part, static_cast<off_t>(offset));
   if (count < 0 && errno == EOPNOTSUPP) can_read_cached_.store(false);
   return count == static_cast<ssize_t>(data.size());
 }
@@ -70,7 +67,7 @@ int ExportedFile::write(std::uint64_t offset, std::span<const std::byte> data) {
   if (error != 0) return error;
   while (!data.empty()) {
     const ssize_t count = uninterrupted([&] {
-      return ::pwrite(parts_.descriptor.get(), data.data(), data.size(), static_cast<off_t>(offset));
+      return files().pwrite(parts_.descriptor.get(), data.data(), data.size(), static_cast<off_t>(offset));
     });
     if (count <= 0) {
       error = disk_error("pwrite", count < 0 ? errno : EIO);
@@ -86,8 +83,8 @@ int ExportedFile::write(std::uint64_t offset, std::span<const std::byte> data) {
 int ExportedFile::allocate(int mode, std::uint64_t offset, std::uint64_t length) {
   if (length == 0) return 0;
   const int result = uninterrupted([&] {
-    return ::fallocate(parts_.descriptor.get(), mode | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(offset),
-                       static_cast<off_t>(length));
+    return files().fallocate(parts_.descriptor.get(), mode | FALLOC_FL_KEEP_SIZE, static_cast<off_t>(offset),
+                             static_cast<off_t>(length));
   });
   const int error = result < 0 ? errno : 0;
   mark_changed();
@@ -136,9 +133,9 @@ int ExportedFile::flush(Ticket ticket) {
   const std::lock_guard lock(inode.sync_mutex);
   if (inode.lost.load() != 0 || Ticket{inode.syncs_ended} >= ticket) return inode.lost.load();
   inode.syncs_begun.fetch_add(1);
-  if (uninterrupted([&] { return ::fdatasync(parts_.descriptor.get()); }) < 0) {
+  if (uninterrupted([&] { return files().fdatasync(parts_.descriptor.get()); }) < 0) {
     inode.lost.store(errno);
-    inode.pin = rt::Descriptor(::fcntl(parts_.descriptor.get(), F_DUPFD_CLOEXEC, 0));
+    inode.pin = File(files().fcntl(parts_.descriptor.get(), F_DUPFD_CLOEXEC, 0));
     parts_.on_data_lost(inode.lost.load());
   }
   ++inode.syncs_ended;

@@ -7,8 +7,8 @@
 #include <string>
 
 #include "rtrs/rnbd/changes.hpp"
+#include "rtrs/rnbd/files.hpp"
 #include "rtrs/rnbd/wire.hpp"
-#include "rtrs/runtime/descriptor.hpp"
 #include "rtrs/runtime/sync.hpp"
 
 namespace rtrs::rnbd {
@@ -25,14 +25,14 @@ struct Inode {
   rt::Mutex sync_mutex;
   std::uint64_t syncs_ended = 0;
   // Once data is lost, keeps the inode's number from passing to another file.
-  rt::Descriptor pin;
+  File pin;
 };
 
 // One open of a regular file, as a block device. Any thread may call it, and errors are positive errnos.
 class ExportedFile {
  public:
   struct Parts {
-    rt::Descriptor descriptor;
+    File descriptor;
     std::shared_ptr<Inode> inode;
     Access access;
     std::uint64_t size;

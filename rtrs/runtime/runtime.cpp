@@ -102,7 +102,8 @@ class StandardRuntime final : public Runtime {
 
   void lock(MutexState& mutex) override { pthread_mutex_lock(native(mutex)); }
   void unlock(MutexState& mutex) override { pthread_mutex_unlock(native(mutex)); }
-  bool wait(ConditionState& condition, MutexState& mutex, Time deadline) override {
+  bool wait(ConditionState& condition, MutexState& mutex, Time deadline,
+            const std::function<bool()>& /*ready*/) override {
     if (deadline == never) return pthread_cond_wait(native(condition), native(mutex)) == 0;
     const timespec until = to_timespec(deadline);
     return pthread_cond_clockwait(native(condition), native(mutex), CLOCK_MONOTONIC, &until) != ETIMEDOUT;

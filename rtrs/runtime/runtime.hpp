@@ -63,8 +63,10 @@ class Runtime {
 
   virtual void lock(MutexState& mutex) = 0;
   virtual void unlock(MutexState& mutex) = 0;
-  // False if the deadline passed. May also wake for no reason.
-  virtual bool wait(ConditionState& condition, MutexState& mutex, Time deadline) = 0;
+  // False if the deadline passed. May also wake for no reason. `ready` is what the caller waits for. A
+  // runtime may test it while every thread sleeps and the mutex is free.
+  virtual bool wait(ConditionState& condition, MutexState& mutex, Time deadline,
+                    const std::function<bool()>& ready) = 0;
   virtual void notify_one(ConditionState& condition) = 0;
   virtual void notify_all(ConditionState& condition) = 0;
   // Comes before each access to an atomic, but only if watches_atomics() holds.

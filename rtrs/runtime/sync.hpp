@@ -54,7 +54,7 @@ class Condition {
   template <typename Predicate>
   bool wait_until(Lock& lock, Time deadline, Predicate ready) {
     while (!ready()) {
-      if (!runtime().wait(state_, lock.mutex()->state_, deadline)) return ready();
+      if (!runtime().wait(state_, lock.mutex()->state_, deadline, std::ref(ready))) return ready();
     }
     return true;
   }

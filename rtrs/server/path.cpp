@@ -237,8 +237,8 @@ ServerPathInfo Path::info() const {
           .state = state(),
           .device = device_name_,
           .device_port = device_port_,
-          .inflight = statistics_->inflight.load(),
-          .traffic = statistics_->traffic.value()};
+          .inflight = statistics_.inflight.load(),
+          .traffic = statistics_.traffic.value()};
 }
 
 }  // namespace rtrs::server

@@ -55,7 +55,7 @@ class Path {
   transport::Heartbeat& heartbeat() { return heartbeat_; }
   // These two need the registry's lock.
   [[nodiscard]] ServerPathInfo info() const;
-  void reset_statistics() { statistics_->traffic.reset(); }
+  void reset_statistics() { statistics_.traffic.reset(); }
 
  private:
   Result<> create_resources(ibv_context* context);
@@ -87,7 +87,7 @@ class Path {
   const std::string device_name_;
   const unsigned device_port_;
   transport::StateMachine state_{rt::Side::server};
-  std::unique_ptr<PathStatistics> statistics_ = std::make_unique<PathStatistics>();
+  PathStatistics statistics_;
   transport::Heartbeat heartbeat_;
   Fence::Gate gate_;
 

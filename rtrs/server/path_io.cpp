@@ -39,9 +39,9 @@ Result<> Path::admit(Connection& connection, std::uint32_t immediate) {
   operation.user_header = {bytes.data() + offset - header->user_length, header->user_length};
   if (header->buffer && header->buffer->length != operation.data.size())
     return failure(EPROTO, "the client's read buffer is not as long as the data that it asks for");
-  statistics_->traffic.count(operation.direction(), offset);
+  statistics_.traffic.count(operation.direction(), offset);
 
-  statistics_->inflight.fetch_add(1);
+  statistics_.inflight.fetch_add(1);
   if (registry_.fence().pass(gate_, operation)) enter(operation);
   return {};
 }
@@ -57,7 +57,7 @@ void Path::enter(Operation& operation) {
     operation.disputed = true;
     return registry_.fence().dispute(gate_, operation);
   }
-  statistics_->inflight.fetch_sub(1);
+  statistics_.inflight.fetch_sub(1);
   registry_.fence().finish(gate_, operation.direction());
   fail({ESTALE, "the client has sent this request again on another path"});
 }
@@ -108,7 +108,7 @@ void Path::reply(Operation& operation, int error) {
   const rt::LabelScope label(label_);
   if (Operation* next = session_->order.leave(operation)) next->path->resume(*next);
   registry_.fence().finish(gate_, operation.direction());
-  statistics_->inflight.fetch_sub(1);
+  statistics_.inflight.fetch_sub(1);
   if (state_.is(PathState::connected)) {
     if (const auto sent = respond(operation, error); !sent) fail(sent.error());
   }

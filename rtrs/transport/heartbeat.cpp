@@ -12,9 +12,9 @@ void Heartbeat::stop() {
 }
 
 Result<> Heartbeat::tick(Endpoint& service) {
+  const unsigned misses = misses_.fetch_add(1);
   // From now and not from when it was due: a thread that was held up must not count that against the peer.
   due_ = rt::deadline_after(interval_);
-  const unsigned misses = misses_.fetch_add(1);
   if (misses > max_misses_) {
     rt::note(rt::Note::What::heartbeat_lost);
     return failure(ETIMEDOUT, "the heartbeat");

@@ -1,4 +1,24 @@
-# Each <id>.patch becomes a librtrs of its own: its files patched and compiled, linked with the other objects.
+# Each <id>.patch becomes a librtrs or a librtrs-rnbd of its own: its files patched and compiled, linked with the
+# other objects.
+
+# add_variant(rtrs|rnbd ID FOLDER PATCHED...): that library, if any of its files are patched.
+function(add_variant part id folder)
+  if(NOT ARGN)
+    return()
+  endif()
+  set(target ${part}-with-${id})
+  list(TRANSFORM ARGN REPLACE "^.*/rtrs/(rnbd/)?(.*)$" "[.]dir/\\2" OUTPUT_VARIABLE replaced)
+  list(JOIN replaced "|" replaced)
+  cmake_language(CALL ${part}_shared_library ${target} ${ARGN}
+                 "$<FILTER:$<TARGET_OBJECTS:${part}_objects>,EXCLUDE,(${replaced})\\.o$>")
+  rtrs_defaults(${target})
+  # The mistakes are meant, and the compiler sees some of them.
+  target_compile_options(${target} PRIVATE -w)
+  set_target_properties(${target} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${folder} EXCLUDE_FROM_ALL ON
+                        EXPORT_COMPILE_COMMANDS OFF)
+  add_dependencies(${target} patched-${id})
+  add_dependencies(defect-${id} ${target})
+endfunction()
 
 function(add_defect id patch)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${patch})
@@ -17,15 +37,14 @@ function(add_defect id patch)
   add_custom_command(OUTPUT ${copies} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/apply ${patch} ${work}
                      DEPENDS ${patch} ${originals} apply COMMENT "Applying ${id}.patch")
 
-  list(TRANSFORM files REPLACE "^rtrs/(.*)$" "/\\1" OUTPUT_VARIABLE replaced)
-  list(JOIN replaced "|" replaced)
-  rtrs_shared_library(defect-${id} ${copies} "$<FILTER:$<TARGET_OBJECTS:rtrs_objects>,EXCLUDE,(${replaced})\\.o$>")
-  rtrs_defaults(defect-${id})
-  # The mistakes are meant, and the compiler sees some of them.
-  target_compile_options(defect-${id} PRIVATE -w)
   set(folder ${PROJECT_BINARY_DIR}/lib/verbstorm/defects/${id})
-  set_target_properties(defect-${id} PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${folder} EXCLUDE_FROM_ALL ON
-                        EXPORT_COMPILE_COMMANDS OFF)
+  add_custom_target(defect-${id})
+  add_custom_target(patched-${id} DEPENDS ${copies})
+  list(FILTER copies EXCLUDE REGEX "/rtrs/rnbd/")
+  add_variant(rtrs ${id} ${folder} ${copies})
+  list(FILTER files INCLUDE REGEX "^rtrs/rnbd/")
+  list(TRANSFORM files PREPEND ${work}/ OUTPUT_VARIABLE copies)
+  add_variant(rnbd ${id} ${folder} ${copies})
   file(GENERATE OUTPUT ${folder}/summary CONTENT "${summary}\n")
   add_dependencies(defects defect-${id})
 endfunction()
@@ -43,11 +62,12 @@ foreach(patch IN LISTS patches)
 endforeach()
 
 # Only AddressSanitizer is sure to notice these.
-set(memory_errors cleanup-index-past-end close-frees-path-while-sibling-runs sge-out-of-scope)
+set(memory_errors cleanup-index-past-end close-frees-path-while-sibling-runs remove-path-frees-before-unlink
+    sge-out-of-scope srv-stats-freed-under-io)
 set(on_rxe cq-qp-create-destroy-race destroy-busy-ignored established-error-dropped
     inflight-count-policy-switch info-req-missing-con late-addr-resolved-after-teardown
     map-bufs-error-returns-success partial-chain-post qp-destroyed-behind-cm queue-depth-change-on-reconnect
-    route-fail-double-destroy srv-stats-freed-under-io usr-len-underflow withdrawn-dev-ref-removal)
+    route-fail-double-destroy usr-len-underflow withdrawn-dev-ref-removal)
 
 if(NOT BUILD_TESTING OR VERBSTORM_SANITIZER STREQUAL "tsan")
   return()

@@ -1,12 +1,7 @@
 version: 1
 name: read-header-reread
 description: >
-  A slow read is given up with its path. The path comes back, and a larger write takes the same chunk.
+  While a slow read is being served, its client makes the buffer in its header longer than all the chunks.
 steps:
-  - open
-  - application: {delay: 3s}
-  - io: {count: 1, size: 512, mix: read, wait: false, errors: all}
-  - expect: {side: server, inflight: 1, within: 2s}
-  - reconnect: {path: 0}
-  - io: {count: 1, size: 4KiB, mix: write}
-  - close
+  - application: {delay: 1s}
+  - scripted_client: {twists: [{rewrite: read.descriptor_length, to: 1000000}], outcome: served}

@@ -17,6 +17,7 @@ using namespace std::chrono_literals;
 
 // A timer this near may fire while tasks can still run. It covers the fabric's latencies, not timeouts.
 constexpr Duration clock_horizon = 100us;
+constexpr Duration shortest_lull = 10ms;
 constexpr TaskId first_task = 1;
 
 }  // namespace
@@ -221,6 +222,11 @@ Scheduler::Task* Scheduler::choose(ObjectRef object) {
   for (;;) {
     const Time next = timers_.next();
     if (ready_.empty()) {
+      if (on_lull_ && next - now_ > shortest_lull && !delays_.delaying()) {
+        in_timer_ = true;
+        on_lull_();
+        in_timer_ = false;
+      }
       // While something is being held back, the wait for the next timer is injected delay too.
       if (next == never || (!delays_.delaying() && next - delays_.injected_delay() > deadline_)) {
         ending_ = next == never ? StopReason::deadlock : StopReason::overdue;

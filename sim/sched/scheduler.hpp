@@ -56,6 +56,10 @@ class Scheduler {
   // A pause for which `allows` says no, on the task in question, is left out.
   void limit_pauses(std::function<bool(Duration)> allows) { allows_pause_ = std::move(allows); }
 
+  // `listener` is called, as a timer is, when every task sleeps, none is being held back, and no timer is
+  // near.
+  void on_lull(std::function<void()> listener) { on_lull_ = std::move(listener); }
+
   TaskId spawn(const char* name, std::function<void()> body);
   void join(TaskId task);
   void point(ObjectRef object);
@@ -114,6 +118,7 @@ class Scheduler {
   Environment& delays_;
   std::function<void(Duration)> on_pause_;
   std::function<bool(Duration)> allows_pause_;
+  std::function<void()> on_lull_;
   Timers timers_;
   Fiber host_;
   std::vector<TaskEntry> slots_;  // By task id.

@@ -10,6 +10,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "rtrs/rnbd/files.hpp"
 #include "rtrs/runtime/runtime.hpp"
 #include "sim/core/failure.hpp"
 #include "sim/core/files.hpp"
@@ -26,10 +27,16 @@ fs::path defects_folder() {
   return library_folder() / "defects";
 }
 
-fs::path loaded_library() {
+template <typename Function>
+fs::path library_of(Function* function) {
   Dl_info library{};
-  ::dladdr(reinterpret_cast<void*>(&rtrs::rt::set_runtime), &library);
+  ::dladdr(reinterpret_cast<void*>(function), &library);
   return library.dli_fname;
+}
+
+// A defect replaces either, or both.
+std::array<fs::path, 2> loaded_libraries() {
+  return {library_of(&rtrs::rt::set_runtime), library_of(&rtrs::rnbd::set_files)};
 }
 
 [[noreturn]] void refuse(const std::string& id, const std::vector<Defect>& defects) {
@@ -57,7 +64,10 @@ std::vector<Defect> available_defects() {
   std::vector<Defect> defects;
   std::error_code missing;
   for (const fs::directory_entry& entry : fs::directory_iterator(defects_folder(), missing)) {
-    if (!fs::exists(entry.path() / loaded_library().filename())) continue;
+    const auto is_built = [&](const fs::path& library) {
+      return fs::exists(entry.path() / library.filename());
+    };
+    if (std::ranges::none_of(loaded_libraries(), is_built)) continue;
     const std::string summary = read_file(entry.path() / "summary");
     defects.push_back({entry.path().filename(), summary.substr(0, summary.find('\n'))});
   }
@@ -70,13 +80,16 @@ void load_defect(const std::string& id) {
   const std::vector<Defect> defects = available_defects();
   if (std::ranges::find(defects, id, &Defect::id) == defects.end()) refuse(id, defects);
   const fs::path folder = defects_folder() / id;
-  if (fs::equivalent(loaded_library().parent_path(), folder)) return;
+  const auto is_variant = [&](const fs::path& library) {
+    return fs::equivalent(library.parent_path(), folder);
+  };
+  if (std::ranges::any_of(loaded_libraries(), is_variant)) return;
 
   const char* const before = std::getenv("LD_LIBRARY_PATH");
   const std::string search = before != nullptr ? before : "";
   if (search.substr(0, search.find(':')) == folder) {
-    throw RigBroke(fmt::format("the loader took {} instead of the variant in {}", loaded_library().string(),
-                               folder.string()));
+    throw RigBroke(fmt::format("the loader took {} instead of the variant in {}",
+                               loaded_libraries()[0].string(), folder.string()));
   }
   ::setenv("LD_LIBRARY_PATH", (folder.string() + (search.empty() ? "" : ":") + search).c_str(), 1);
   std::fflush(nullptr);
@@ -86,7 +99,8 @@ void load_defect(const std::string& id) {
 
 std::string build_id() {
   elf_version(EV_CURRENT);
-  return fmt::format("{}-{}", elf_build_id(own_program()), elf_build_id(loaded_library()));
+  const auto [stack, rnbd] = loaded_libraries();
+  return fmt::format("{}-{}-{}", elf_build_id(own_program()), elf_build_id(stack), elf_build_id(rnbd));
 }
 
 }  // namespace verbstorm::tools

@@ -4,7 +4,7 @@ verbstorm_library(verbstorm_scenario LINK verbstorm_interpose verbstorm_fabric v
 
 # It is compiled part by part, so that a program can link the format without the player.
 set_target_properties(verbstorm_scenario PROPERTIES UNITY_BUILD_MODE GROUP)
-foreach(part format peer player referee)
+foreach(part format peer player referee rnbd)
   file(GLOB sources CONFIGURE_DEPENDS ${part}/*.cpp)
   list(FILTER sources EXCLUDE REGEX "_test\\.cpp$")
   target_sources(verbstorm_scenario PRIVATE ${sources})
@@ -27,6 +27,6 @@ endif()
 
 # These hand the stack's objects from task to task, in ways that ThreadSanitizer has to see.
 if(VERBSTORM_SANITIZER STREQUAL "tsan")
-  file(GLOB player CONFIGURE_DEPENDS play.cpp player/*.cpp)
+  file(GLOB player CONFIGURE_DEPENDS play.cpp player/*.cpp rnbd/driver.cpp rnbd/forgeries.cpp)
   set_source_files_properties(${player} PROPERTIES COMPILE_OPTIONS "${sanitize}" SKIP_PRECOMPILE_HEADERS ON)
 endif()

@@ -23,7 +23,7 @@ Duration silence_limit(const Settings& settings) {
 Duration longest_blocked_call(const Scenario& scenario) {
   Duration longest = 10s;
   for_each_step(scenario.steps, [&](const Step& step) {
-    if (std::holds_alternative<NetworkChange>(step.action) || step == Step{StopServer{true}}) longest = 130s;
+    if (std::holds_alternative<NetworkChange>(step.action) || name(step) == "crash_server") longest = 130s;
   });
   return longest;
 }
@@ -31,7 +31,10 @@ Duration longest_blocked_call(const Scenario& scenario) {
 class Estimator {
  public:
   Estimator(const Scenario& scenario, Duration slack)
-      : bounds_(scenario, slack), blocked_(longest_blocked_call(scenario)), paths_(scenario.client.paths) {}
+      : bounds_(scenario, slack),
+        blocked_(longest_blocked_call(scenario)),
+        paths_(scenario.all_paths()),
+        clients_(scenario.clients) {}
 
   [[nodiscard]] Seconds total(const Steps& steps) const {
     Seconds sum{};
@@ -44,8 +47,9 @@ class Estimator {
   Seconds operator()(const Expect& step) const { return step.within; }
   Seconds operator()(const Repeat& step) const { return total(step.steps) * step.times; }
   Seconds operator()(const Converge& /*step*/) const {
-    return 2 * (bounds_.recovery + stall()) + 4 * control();
+    return clients_ * (2 * (bounds_.recovery + stall()) + 4 * control());
   }
+  Seconds operator()(const Probe& /*step*/) const { return 32 * stall(); }
   Seconds operator()(const Io& step) const {
     const int count = step.counted() ? step.count : std::max(step.depth, 32);
     return step.length + count * Seconds(2 * bounds_.application + 100ms) + std::min(count, 32) * stall();
@@ -60,13 +64,15 @@ class Estimator {
 
  private:
   [[nodiscard]] Seconds control() const {
-    return Seconds(paths_ * (bounds_.connect + bounds_.close + 2 * blocked_) + 2 * bounds_.application);
+    return Seconds(paths_ * (bounds_.connect + bounds_.close + 2 * blocked_) +
+                   2 * (bounds_.application + bounds_.device));
   }
   [[nodiscard]] Seconds stall() const { return bounds_.request + control(); }
 
   Bounds bounds_;
   Duration blocked_;
   int paths_;
+  int clients_;
 };
 
 }  // namespace
@@ -92,10 +98,11 @@ Bounds::Bounds(const Scenario& scenario, Duration work) : slack(work) {
   detection = silence_limit(client) + server_silence + slack;
   connect = (connections + 1) * client.connect_timeout + slack;
   close = disconnect_timeout + slack;
+  if (scenario.service == Service::rnbd) device = client.connect_timeout;
   request = (client.paths + 1) * (detection + close + 2 * application);
   server_rest = handshake + server_silence + 2 * (application + close);
   const Duration pause = client.reconnect_delay + client.reconnect_delay / 4;  // With its jitter.
-  recovery = server_rest + detection + 3 * (connect + close + pause + relisten_interval);
+  recovery = server_rest + detection + 3 * (connect + device + close + pause + relisten_interval);
 }
 
 Duration duration_bound(const Scenario& scenario) {

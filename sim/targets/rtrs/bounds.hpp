@@ -15,6 +15,7 @@ struct Bounds {
   Duration detection{};       // For both sides to notice a silent path.
   Duration connect{};         // One attempt on one path.
   Duration close{};           // Of one path.
+  Duration device{};          // For RNBD to open or close its device.
   Duration request{};         // Until it completes, having tried every path.
   Duration server_rest{};     // For the server to forget clients that have gone.
   Duration recovery{};        // For a session to come back once all is healed.

@@ -46,6 +46,17 @@ class Channel {
   virtual bool poll() { return false; }
 };
 
+// What a probe may use.
+struct Probing {
+  Referee& referee;
+  bool quiet = false;  // No other step is under way.
+  // Waits for an answer from the server. If it is swallowed, the paths are taken down to end the wait.
+  std::function<void(const std::function<bool()>& answered)> await;
+
+  // `outcome` is what came of `mistake`, and `due` the errno that the stack promises.
+  void expect(std::string_view mistake, int outcome, int due) const;
+};
+
 // One session.
 class ClientDriver {
  public:
@@ -58,6 +69,10 @@ class ClientDriver {
   virtual std::unique_ptr<Channel> channel(const Io& io, std::span<std::byte> memory) = 0;
   // Asked only with no IO going on: how many permits cannot be had.
   virtual std::size_t missing_permits() { return 0; }
+  virtual void probe(Probe::Kind /*kind*/, const Probing& /*probing*/) {}
+
+  Open opened;              // How, with numbers that exist.
+  bool is_closing = false;  // Under the referee's lock.
 };
 
 class ServerDriver {
@@ -68,22 +83,33 @@ class ServerDriver {
   virtual std::vector<PathView> paths() { return {}; }
   // Whether it holds nothing on behalf of any client.
   virtual bool empty() { return paths().empty(); }
+  // What it holds beyond its limits, or nothing.
+  virtual std::string excess() { return {}; }
+  virtual void probe(const Probing& /*probing*/) {}
 };
 
 class Driver {
  public:
   virtual ~Driver() = default;
-  // Opens paths 0 to paths - 1. One session and one server exist at a time.
-  virtual tl::expected<std::shared_ptr<ClientDriver>, int> open(int paths) = 0;
-  virtual tl::expected<std::shared_ptr<ServerDriver>, int> start_server(const ServerSettings& settings) = 0;
-  virtual void set_application(const Application& application) = 0;
+  // Its numbers exist, and it has a name. Each client has one session at a time, and each server runs once.
+  virtual tl::expected<std::shared_ptr<ClientDriver>, int> open(const Open& open) = 0;
+  virtual tl::expected<std::shared_ptr<ServerDriver>, int> start_server(int server,
+                                                                        const ServerSettings& settings) = 0;
+  virtual void set_application(const Application& /*application*/) {}
+  virtual void set_disk(const Disk& /*disk*/) {}
 };
 
-inline constexpr std::uint16_t server_port = 1234;
+// The port between the two is the kernel's server's.
+constexpr std::uint16_t port_of(int server) {
+  return static_cast<std::uint16_t>(1234 + 2 * server);
+}
+// The names of other sessions are scripted peers'.
+inline constexpr std::string_view session_prefix = "scenario-";
 inline constexpr Duration disconnect_timeout = 500ms;
 inline constexpr Duration relisten_interval = 250ms;
 
-// This project's stack on both sides. It needs Stage::referee.
+// This project's stack on both sides. They need Stage::referee.
 std::unique_ptr<Driver> make_rtrs_driver(const Scenario& scenario, Stage& stage);
+std::unique_ptr<Driver> make_rnbd_driver(const Scenario& scenario, Stage& stage);
 
 }  // namespace verbstorm::scenario

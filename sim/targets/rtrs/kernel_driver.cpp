@@ -9,7 +9,8 @@
 #include "sim/core/files.hpp"
 #include "sim/targets/rtrs/kernel_rnbd/mapping.hpp"
 #include "sim/targets/rtrs/kernel_sides.hpp"
-#include "sim/targets/rtrs/player/application.hpp"
+#include "sim/targets/rtrs/referee/referee.hpp"
+#include "sim/targets/rtrs/rnbd/session.hpp"
 
 namespace verbstorm::scenario {
 namespace {
@@ -31,37 +32,13 @@ class RnbdChannel final : public Channel {
   rtrs::rnbd::Client& client_;
 };
 
-// A path counts as connected once it can carry IO, which is when the device has been reopened too.
-class RnbdClient final : public ClientDriver {
+class RnbdClient final : public rnbd::Session {
  public:
-  RnbdClient(std::shared_ptr<rtrs::rnbd::Client> client, const Addresses& addresses)
-      : client_(std::move(client)), session_(drive({client_, &client_->session()}, addresses, 0)) {}
-
-  void close() override { static_cast<void>(client_->close()); }
-  void set_policy(Policy policy) override { session_->set_policy(policy); }
-
-  int control(PathControl::Verb verb, int path) override {
-    const int error = session_->control(verb, path);
-    if (error != 0 || (verb != PathControl::Verb::add_path && verb != PathControl::Verb::reconnect))
-      return error;
-    const auto open = client_->wait_until_open(reopen_limit);
-    return open ? 0 : open.error().code;
-  }
-
-  std::vector<PathView> paths() override {
-    std::vector<PathView> views = session_->paths();
-    const bool usable = client_->wait_until_open({}).has_value();
-    for (PathView& view : views) view.connected = view.connected && usable;
-    return views;
-  }
+  using Session::Session;
 
   std::unique_ptr<Channel> channel(const Io&, std::span<std::byte>) override {
-    return std::make_unique<RnbdChannel>(*client_);
+    return std::make_unique<RnbdChannel>(client());
   }
-
- private:
-  std::shared_ptr<rtrs::rnbd::Client> client_;
-  std::shared_ptr<ClientDriver> session_;
 };
 
 // A sparse file in the guest's memory.
@@ -91,7 +68,7 @@ class KernelDriver final : public Driver {
   KernelDriver(const Scenario& scenario, Stage& stage)
       : settings_(scenario.client),
         referee_(*stage.referee),
-        addresses_(path_addresses(settings_, stage.network)) {
+        addresses_(path_addresses(settings_.paths, stage.network)) {
     kernel_rnbd::Mapping::unmap_all();
     kernel_rnbd::Server::stop_any();
     if (scenario.server.implementation == Implementation::kernel) {
@@ -101,29 +78,31 @@ class KernelDriver final : public Driver {
     }
   }
 
-  tl::expected<std::shared_ptr<ClientDriver>, int> open(int paths) override {
-    const KernelSession session{fmt::format("{}{}-{}", session_prefix, ::getpid(), ++sessions_),
-                                file_ ? DiskFile::name : kernel_rnbd::RamDisk::name, paths};
+  tl::expected<std::shared_ptr<ClientDriver>, int> open(const Open& open) override {
+    const KernelSession session{fmt::format("{}-{}", open.name, ::getpid()),
+                                file_ ? DiskFile::name : kernel_rnbd::RamDisk::name, open.paths};
     if (settings_.implementation == Implementation::kernel) {
       return open_kernel_client(session, settings_, addresses_);
     }
-    rtrs::ClientOptions options =
-        client_options(settings_, session.name, {addresses_.begin(), addresses_.begin() + paths}, referee_);
+    rtrs::ClientOptions options = client_options(settings_, open, addresses_, referee_);
+    options.name = session.name;
     options.port = kernel_port;
     auto client =
         rtrs::rnbd::Client::open(std::move(options), session.device, rtrs::rnbd::Access::read_write);
     if (!client) return tl::unexpected(client.error().code);
-    return std::make_shared<RnbdClient>(std::move(*client), addresses_);
+    return std::make_shared<RnbdClient>(std::move(*client), addresses_, settings_, referee_, reopen_limit);
   }
 
-  tl::expected<std::shared_ptr<ServerDriver>, int> start_server(const ServerSettings& settings) override {
+  tl::expected<std::shared_ptr<ServerDriver>, int> start_server(int number,
+                                                                const ServerSettings& settings) override {
     if (!file_) return start_kernel_server(settings, addresses_);
-    rtrs::ServerOptions options = server_options(settings, addresses_);
+    rtrs::ServerOptions options = server_options(number, settings, addresses_);
     options.port = kernel_port;
-    auto opened = rtrs::rnbd::Server::open(std::move(options), {.folder = file_->folder()});
+    auto opened = rtrs::rnbd::Server::open(std::move(options),
+                                           {.folder = file_->folder(), .read_only = settings.read_only});
     if (!opened) return tl::unexpected(opened.error().code);
     const std::shared_ptr<rtrs::rnbd::Server> server = std::move(*opened);
-    return drive(std::shared_ptr<rtrs::Server>(server, &server->transport()), addresses_);
+    return drive(std::shared_ptr<rtrs::Server>(server, &server->transport()), addresses_, settings);
   }
 
   // The step is refused when the file is read, so this is only ever asked to restore the default.
@@ -137,7 +116,6 @@ class KernelDriver final : public Driver {
   Addresses addresses_;
   std::optional<kernel_rnbd::RamDisk> ram_disk_;
   std::optional<DiskFile> file_;
-  int sessions_ = 0;
 };
 
 }  // namespace

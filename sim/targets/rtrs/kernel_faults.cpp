@@ -29,7 +29,7 @@ void KernelFaults::arm(const faults::Fault& fault) {
   {
     const std::lock_guard guard(referee_);
     referee_.excuses.disturbed = true;
-    referee_.excuses.lost_requests = every_path;
+    referee_.excuses.swallow_from_now_on(every_path);
   }
   control_->arm(kernel::parse_fault(to_fields(fault)));
   armed_.push_back(fault);

@@ -39,6 +39,9 @@ std::string_view pin_settings(ServerSettings& server) {
   pins.pin("heartbeat_interval", &ServerSettings::heartbeat_interval, kernel_heartbeat_interval);
   pins.pin("heartbeat_misses", &ServerSettings::heartbeat_misses, 5);
   pins.pin("handshake_timeout", &ServerSettings::handshake_timeout, ServerSettings().handshake_timeout);
+  pins.pin("max_sessions", &ServerSettings::max_sessions, 0);
+  pins.pin("max_connections", &ServerSettings::max_connections, 0);
+  pins.pin("max_memory", &ServerSettings::max_memory, 0U);
   return pins.chosen;
 }
 
@@ -66,6 +69,7 @@ class StepLimits {
   std::string operator()(const Io& io) const {
     if (io.size == 0 || io.size % sector_size != 0)
       return "RNBD moves whole sectors; use a multiple of 512 bytes";
+    if (io.header != Io::least_header) return "RNBD has a header of its own; remove 'header'";
     if (io.segments != 1 || io.via != Io::Via::io || io.zero_copy) {
       return "RNBD decides how a request travels; remove 'segments', 'via' and 'zero_copy'";
     }
@@ -110,6 +114,8 @@ class StepLimits {
     return "the server's application is RNBD, which cannot be told to misbehave";
   }
   std::string operator()(const ScriptedPeer&) const { return "a scripted peer does not speak RNBD"; }
+  std::string operator()(const Probe&) const { return "probes are for this project's stack"; }
+  std::string operator()(const Open& open) const { return open.name.empty() ? "" : "remove 'name'"; }
   std::string operator()(const auto&) const { return {}; }
 
  private:
@@ -122,6 +128,14 @@ class StepLimits {
 };
 
 std::optional<KernelRefusal> fit_settings(Scenario& scenario) {
+  const std::string_view more = scenario.service != Service::rtrs ? "service"
+                                : scenario.clients > 1            ? "clients"
+                                : scenario.servers > 1            ? "servers"
+                                                                  : "";
+  if (uses_kernel(scenario) && !more.empty())
+    return KernelRefusal{
+        more, "",
+        fmt::format("with the kernel as a peer, one client and one server speak RNBD; remove '{}'", more)};
   if (scenario.server.implementation == Implementation::kernel) {
     const std::string_view key = pin_settings(scenario.server);
     if (!key.empty()) return KernelRefusal{"server", key, fixed_in_kernel(key)};

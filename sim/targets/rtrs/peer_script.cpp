@@ -2,6 +2,13 @@
 
 namespace verbstorm::scenario {
 
+bool PeerField::can_be_rewritten() const {
+  using enum Field;
+  return (message == Message::write || message == Message::read) &&
+         (field == type || field == header_length || field == flags || field == descriptors ||
+          field == descriptor_length);
+}
+
 std::span<const PeerField> peer_fields() {
   using enum Message;
   constexpr std::uint32_t u16 = UINT16_MAX;
@@ -13,15 +20,21 @@ std::span<const PeerField> peer_fields() {
       {connect, Field::cid, u16},
       {connect, Field::connections, u16},
       {connect, Field::first, 1},
+      {connect, Field::extensions, 7},
+      {connect, Field::path, 255},
       {info_request, Field::size, 272},
       {info_request, Field::type, u16},
       {info_request, Field::name_length, 255},
+      {info_request, Field::character, 255},
       {write, Field::immediate_type, 15},
       {write, Field::chunk, u16},
       {write, Field::offset, (1U << 28) - 1},
       {write, Field::type, u16},
       {write, Field::header_length, u16},
       {write, Field::key, u32},
+      {write, Field::position, 1U << 24},
+      {write, Field::sequence, u32},
+      {write, Field::stale_key, 1},
       {read, Field::immediate_type, 15},
       {read, Field::chunk, u16},
       {read, Field::offset, (1U << 28) - 1},
@@ -31,6 +44,9 @@ std::span<const PeerField> peer_fields() {
       {read, Field::descriptors, u16},
       {read, Field::descriptor_length, u32},
       {read, Field::key, u32},
+      {read, Field::position, 1U << 24},
+      {read, Field::sequence, u32},
+      {read, Field::stale_key, 1},
       {heartbeat, Field::immediate_type, 15},
       {accept, Field::size, 56},
       {accept, Field::magic, u16},
@@ -81,7 +97,13 @@ std::string_view name(Field field) {
                                                "chunk",
                                                "offset",
                                                "header_length",
-                                               "key"};
+                                               "key",
+                                               "extensions",
+                                               "path",
+                                               "character",
+                                               "position",
+                                               "sequence",
+                                               "stale_key"};
   return names[static_cast<std::size_t>(field)];
 }
 

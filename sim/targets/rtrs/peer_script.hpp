@@ -48,18 +48,26 @@ enum class Field : std::uint8_t {
   offset,
   header_length,
   key,
+  extensions,
+  path,       // Another number is another path of the session.
+  character,  // The first of the name.
+  position,   // Where the header really lies, and the offset says so.
+  sequence,
+  stale_key,  // 1: the chunk's key from before its last renewal.
 };
 
 struct Mutation {
-  // `late` changes places with the message that follows.
-  enum class How : std::uint8_t { omit, repeat, late, set };
+  // `late` changes places with the message that follows. `rewrite` changes a field of a request's header in
+  // the server's memory, a moment after the request has gone.
+  enum class How : std::uint8_t { omit, repeat, late, set, rewrite };
 
   How how = How::omit;
   Message message = Message::connect;
   int nth = 1;                // Counted over messages of this kind.
-  Field field = Field::none;  // For `set`; one of peer_fields().
+  Field field = Field::none;  // For `set` and `rewrite`; one of peer_fields().
   std::uint32_t value = 0;
 
+  [[nodiscard]] bool has_field() const { return how >= How::set; }
   bool operator==(const Mutation&) const = default;
 };
 
@@ -67,6 +75,8 @@ struct PeerField {
   Message message;
   Field field;
   std::uint32_t highest;
+
+  [[nodiscard]] bool can_be_rewritten() const;
 };
 // Every field that a mutation can set, grouped by message.
 std::span<const PeerField> peer_fields();

@@ -9,10 +9,11 @@
 #include "sim/targets/rtrs/kernel_driver.hpp"
 #include "sim/targets/rtrs/kernel_faults.hpp"
 #include "sim/targets/rtrs/kernel_limits.hpp"
-#include "sim/targets/rtrs/peer/peer.hpp"
+
 #include "sim/targets/rtrs/player/convergence.hpp"
 #include "sim/targets/rtrs/player/expectation.hpp"
 #include "sim/targets/rtrs/player/network_conditions.hpp"
+#include "sim/targets/rtrs/player/probes.hpp"
 #include "sim/targets/rtrs/referee/overlap.hpp"
 #include "sim/targets/rtrs/referee/rest.hpp"
 #include "sim/targets/rtrs/yaml.hpp"
@@ -24,7 +25,7 @@ namespace rt = rtrs::rt;
 
 std::unique_ptr<Driver> make_driver(const Scenario& scenario, Stage& stage) {
   if (uses_kernel(scenario)) return make_kernel_driver(scenario, stage);
-  return make_rtrs_driver(scenario, stage);
+  return (scenario.service == Service::rnbd ? make_rnbd_driver : make_rtrs_driver)(scenario, stage);
 }
 
 std::string describe(const Step& step) {
@@ -49,7 +50,8 @@ class Player {
   void play() {
     guarded([this] {
       for (const faults::Fault& fault : scenario_.faults) arm(fault);
-      judge({StartServer{}}, 0, endpoints_.start_server({}));
+      for (int server = 0; server < scenario_.servers; ++server)
+        judge({StartServer{.server = server}}, 0, servers_.start(server, {}));
       take(scenario_.steps, true);
       workload_.wait_for_all();
     });
@@ -86,6 +88,7 @@ class Player {
       if (!announce(step)) return;
       kernel_faults_.announce(step);
       std::visit([&](const auto& action) { perform(action, {step, alone}); }, step.action);
+      servers_.check_limits();
     }
   }
 
@@ -99,10 +102,10 @@ class Player {
   }
 
   void finish() {
-    endpoints_.close();
+    sessions_.close_all();
     workload_.wait_for_all();
-    if (!failure_) check_server_rests();
-    endpoints_.stop_server();
+    if (!failure_) check_servers_rest();
+    servers_.stop_all();
     if (failure_) return;
     std::vector<faults::Fault> unfired = stage_.pipeline.unfired();
     for (faults::Fault& fault : kernel_faults_.unfired()) unfired.push_back(std::move(fault));
@@ -114,18 +117,20 @@ class Player {
   }
 
   // After trouble the server may need its timers to find out, which is too long to wait on real time.
-  void check_server_rests() {
-    const std::shared_ptr<ServerDriver> server = endpoints_.server();
+  void check_servers_rest() {
     std::unique_lock guard(referee_);
-    if (!server || (!referee_.simulated() && (referee_.excuses.disturbed || uses_kernel(scenario_)))) return;
+    if (!referee_.simulated() && (referee_.excuses.disturbed || uses_kernel(scenario_))) return;
     guard.unlock();
-    check_server_at_rest(*server, awaiting(referee_.bounds().server_rest), reporting());
+    for (const auto& server : servers_.running())
+      check_server_at_rest(*server, awaiting(referee_.bounds().server_rest), reporting());
   }
 
   void check_client_rests(Turn turn) {
     if (!turn.alone || !workload_.idle()) return;
-    if (const auto session = endpoints_.session())
-      check_client_at_rest(*session, awaiting(referee_.bounds().close), reporting());
+    for (int client = 0; client < scenario_.clients; ++client) {
+      if (const auto session = sessions_.find(client))
+        check_client_at_rest(*session, awaiting(referee_.bounds().close), reporting());
+    }
   }
 
   Await awaiting(Duration patience) {
@@ -170,26 +175,32 @@ class Player {
     }
   }
 
-  [[nodiscard]] int existing(int path) const { return std::max(path, 0) % scenario_.client.paths; }
+  [[nodiscard]] int existing(int path) const { return std::max(path, 0) % scenario_.all_paths(); }
 
-  void perform(const Open& open, Turn turn) {
-    const int all = scenario_.client.paths;
-    judge(turn.step, open.error, endpoints_.open(open.paths <= 0 ? all : std::min(open.paths, all)));
-  }
-
-  void perform(const Close& /*close*/, Turn /*turn*/) { endpoints_.close(); }
+  void perform(const Open& open, Turn turn) { judge(turn.step, open.error, sessions_.open(open)); }
+  void perform(const Close& close, Turn /*turn*/) { sessions_.close(close.client); }
 
   void perform(const PathControl& control, Turn turn) {
     const bool on_server = control.side == Side::server && control.verb == PathControl::Verb::disconnect;
     const int path = existing(control.path);
     judge(turn.step, control.error,
-          on_server ? endpoints_.disconnect_on_server(path) : endpoints_.control(control.verb, path));
+          on_server ? servers_.disconnect(path) : sessions_.control(control.verb, path));
   }
 
   void perform(const SetPolicy& change, Turn turn) {
-    const std::shared_ptr<ClientDriver> session = endpoints_.session();
-    if (session) session->set_policy(change.policy);
-    judge(turn.step, 0, session ? 0 : ENOTCONN);
+    int error = ENOTCONN;
+    for (int client = 0; client < scenario_.clients; ++client) {
+      const std::shared_ptr<ClientDriver> session = sessions_.find(client);
+      if (!session) continue;
+      session->set_policy(change.policy);
+      error = 0;
+    }
+    judge(turn.step, 0, error);
+  }
+
+  void perform(const Probe& probe, Turn turn) {
+    const int error = run_probe(probe, turn.alone && workload_.idle(), referee_, endpoints_);
+    judge(turn.step, 0, error);
   }
 
   void perform(const Io& io, Turn turn) {
@@ -231,32 +242,41 @@ class Player {
   }
   void perform(const StopServer& stop, Turn /*turn*/) {
     if (stop.crash) conditions_.silence_server(true);
-    endpoints_.stop_server();
+    servers_.stop(stop.server);
   }
   void perform(const StartServer& start, Turn turn) {
     conditions_.silence_server(false);
-    judge(turn.step, start.error, endpoints_.start_server(start.settings));
+    judge(turn.step, start.error, servers_.start(start.server, start.settings));
   }
-  void perform(const Application& application, Turn /*turn*/) { driver_->set_application(application); }
+  void perform(const Application& application, Turn /*turn*/) {
+    driver_->set_application(application);
+    const std::lock_guard guard(referee_);
+    application_has_misbehaved_ |= application != Application{};
+  }
+  void perform(const Disk& disk, Turn /*turn*/) { driver_->set_disk(disk); }
   void perform(const Sleep& sleep, Turn /*turn*/) { rt::runtime().sleep_until(rt::now() + sleep.duration); }
   void perform(const Inject& inject, Turn /*turn*/) { arm(inject.fault); }
+
+  bool application_has_misbehaved() {
+    const std::lock_guard guard(referee_);
+    return application_has_misbehaved_;
+  }
 
   void perform(const ScriptedPeer& script, Turn turn) {
     if (script.role == Side::server) {
       conditions_.silence_server(false);
-      judge(turn.step, 0, endpoints_.start_scripted_server(script.mutations));
+      judge(turn.step, 0, servers_.start_scripted(script.server, script.mutations));
       return;
     }
-    const Duration patience = referee_.bounds().application + (referee_.simulated() ? 200ms : 5s);
     const ScriptedPeer::Outcome outcome =
-        peer::run_client(stage_.network, existing(script.path), script.mutations, patience);
+        servers_.meet(script, existing(script.path), turn.alone && !application_has_misbehaved());
     if (scenario_.lenient || script.outcome == ScriptedPeer::Outcome::any || script.outcome == outcome)
       return;
     wrong_outcome(turn.step, fmt::format("it was {}", peer_outcome_names[static_cast<std::size_t>(outcome)]));
   }
 
   void perform(const Expect& expect, Turn turn) {
-    const std::string complaint = await_expectation(expect, scenario_.client.paths, endpoints_, referee_);
+    const std::string complaint = await_expectation(expect, scenario_, endpoints_, referee_);
     if (!scenario_.lenient && !complaint.empty()) wrong_outcome(turn.step, complaint);
   }
 
@@ -264,8 +284,9 @@ class Player {
     stage_.pipeline.disarm_all();
     kernel_faults_.disarm_all();
     driver_->set_application({});
+    driver_->set_disk({});
     conditions_.clear();
-    endpoints_.ensure_real_server();
+    for (int server = 0; server < scenario_.servers; ++server) servers_.restore(server);
     if (!turn.alone) return;
     wait_for_loads();
     check_convergence(scenario_, referee_, endpoints_, workload_);
@@ -295,9 +316,13 @@ class Player {
   OverlapCheck overlap_;  // Under the referee's lock.
   std::unique_ptr<Driver> driver_;
   Endpoints endpoints_;
+  Servers& servers_ = endpoints_.servers;
+  Sessions& sessions_ = endpoints_.sessions;
   NetworkConditions conditions_;
   Workload workload_;
-  std::exception_ptr failure_;  // Under the referee's lock.
+  // Under the referee's lock.
+  std::exception_ptr failure_;
+  bool application_has_misbehaved_ = false;
 };
 
 }  // namespace

@@ -31,6 +31,8 @@ struct Namer {
   std::string_view operator()(const ScriptedPeer& step) const {
     return step.role == Side::server ? "scripted_server" : "scripted_client";
   }
+  std::string_view operator()(const Disk& /*step*/) const { return "disk"; }
+  std::string_view operator()(const Probe& /*step*/) const { return "probe"; }
   std::string_view operator()(const Sleep& /*step*/) const { return "sleep"; }
   std::string_view operator()(const Inject& /*step*/) const { return "inject"; }
   std::string_view operator()(const Expect& /*step*/) const { return "expect"; }
@@ -56,8 +58,19 @@ bool Step::operator==(const Step&) const = default;
 
 NetworkShape network_shape(const Scenario& scenario) {
   const ClientSettings& client = scenario.client;
-  return {client.paths, client.devices == 0 ? client.paths : std::min(client.devices, client.paths),
+  return {scenario.all_paths(), client.devices == 0 ? client.paths : std::min(client.devices, client.paths),
           client.ipv6};
+}
+
+std::vector<int> servers_of(const Scenario& scenario, int client) {
+  std::vector<int> servers;
+  for_each_step(scenario.steps, [&](const Step& step) {
+    const auto* open = std::get_if<Open>(&step.action);
+    if (open != nullptr && open->client % scenario.clients == client)
+      servers.push_back(open->server % scenario.servers);
+  });
+  if (servers.empty()) servers.push_back(0);
+  return servers;
 }
 
 bool uses_kernel(const Scenario& scenario) {
@@ -99,6 +112,8 @@ Steps step_kinds() {
                              {StopServer{true}},
                              {StartServer{}},
                              {Application{}},
+                             {Disk{}},
+                             {Probe{}},
                              {ScriptedPeer{Side::client}},
                              {ScriptedPeer{Side::server}},
                              {Sleep{}},

@@ -19,11 +19,16 @@ namespace verbstorm::scenario {
 
 using namespace std::chrono_literals;
 
-inline constexpr int max_paths = 8;
+inline constexpr int max_paths = 8;  // Of all clients together.
+inline constexpr int max_servers = 2;
 inline constexpr std::uint32_t header_room = 4096;  // The part of a chunk that cannot hold data.
 
 enum class Implementation : std::uint8_t { user, kernel };
 enum class Policy : std::uint8_t { round_robin, min_inflight, min_latency };
+
+// What the requests mean: those of an application of the bench's own, or RNBD's on a simulated disk.
+enum class Service : std::uint8_t { rtrs, rnbd };
+enum class Access : std::uint8_t { read_write, read_only, migration };
 
 struct ServerSettings {
   Implementation implementation = Implementation::user;
@@ -33,6 +38,15 @@ struct ServerSettings {
   Duration heartbeat_interval = 2s;
   int heartbeat_misses = 5;
   Duration handshake_timeout = 30s;
+  // 0: no limit.
+  int max_sessions = 0;
+  int max_connections = 0;
+  std::uint32_t max_memory = 0;
+  // RNBD's folder.
+  bool read_only = false;
+  bool in_memory = false;
+
+  [[nodiscard]] bool limited() const { return max_sessions != 0 || max_connections != 0 || max_memory != 0; }
 
   bool operator==(const ServerSettings&) const = default;
 };
@@ -62,10 +76,16 @@ inline constexpr int any_outcome = -2;
 struct Open {
   int paths = 0;  // Opens only the first so many, which leaves the rest to add_path. 0: all.
   int error = 0;
+  int client = 0;
+  int server = 0;
+  std::string name;    // Of the session. Empty: one that no other has had.
+  std::string device;  // RNBD's. Empty: the client's own disk.
+  Access access = Access::read_write;
   bool operator==(const Open&) const = default;
 };
 
 struct Close {
+  int client = 0;
   bool operator==(const Close&) const = default;
 };
 
@@ -84,7 +104,9 @@ struct SetPolicy {
 };
 
 struct Io {
-  enum class Mix : std::uint8_t { write, read, both };
+  // Those after `both` are RNBD's. `any` is each of its operations, at random.
+  enum class Mix : std::uint8_t { write, read, both, durable_write, flush, discard, write_zeroes, any };
+  static constexpr std::uint32_t least_header = 24;
   enum class Errors : std::uint8_t { none, allowed, all };
   // Which connections carry it. Without polled connections, `polled` is the same as `io`.
   enum class Via : std::uint8_t { io, admin, polled };
@@ -102,6 +124,10 @@ struct Io {
   Until until = Until::count;
   Duration length{};
   Duration max_latency{};  // 0 for no bound.
+  int client = 0;
+  std::uint32_t header = least_header;
+  std::optional<std::uint32_t>
+      at;  // RNBD: where on the device. Otherwise each request in flight has its own place.
 
   [[nodiscard]] bool counted() const { return until == Until::count && length == Duration::zero(); }
   [[nodiscard]] bool in_background() const { return !wait || until == Until::wait_io; }
@@ -136,6 +162,7 @@ struct NetworkChange {
 // Stops a scripted server too.
 struct StopServer {
   bool crash = false;  // Its machine falls silent first, and stays so until a server is started.
+  int server = 0;
   bool operator==(const StopServer&) const = default;
 };
 
@@ -143,6 +170,7 @@ struct StopServer {
 struct StartServer {
   std::optional<ServerSettings> settings;
   int error = 0;
+  int server = 0;
   bool operator==(const StartServer&) const = default;
 };
 
@@ -151,7 +179,30 @@ struct Application {
   Duration delay{};         // Before each request is served, from another thread.
   int fail_requests = 0;    // The errno that requests get.
   int refuse_sessions = 0;  // The errno that new sessions get.
+  // The last two give EIO, whatever the errno. Under `throwing`, every callback that can throws.
+  enum class Manner : std::uint8_t { replying, dropping, throwing };
+  Manner fail_by = Manner::replying;
   bool operator==(const Application&) const = default;
+};
+
+// How RNBD's disks behave from now on. The default value restores them.
+struct Disk {
+  enum class Call : std::uint8_t { any, open, read, write, allocate, sync };
+  Call call = Call::any;  // Which are delayed, or fail.
+  Duration delay{};
+  int fail = 0;
+  int times = 1;  // So many fail.
+  bool short_transfers = false;
+  bool cold = false;  // Nothing is in the page cache.
+  bool operator==(const Disk&) const = default;
+};
+
+// Makes each mistake of one kind that the stack promises to refuse.
+struct Probe {
+  enum class Kind : std::uint8_t { options, calls, messages };
+  Kind kind = Kind::calls;
+  int client = 0;
+  bool operator==(const Probe&) const = default;
 };
 
 // As a client, it talks to the server in a session of its own and leaves. As a server, it takes the server's
@@ -162,6 +213,8 @@ struct ScriptedPeer {
   int path = 0;  // client
   std::vector<Mutation> mutations;
   Outcome outcome = Outcome::any;  // client: how the server is expected to treat it.
+  int server = 0;
+  int rounds = 1;  // client: of a write and a read.
   bool operator==(const ScriptedPeer&) const = default;
 };
 
@@ -237,7 +290,7 @@ struct Repeat {
 
 struct Step {
   std::variant<Open, Close, PathControl, SetPolicy, Io, WaitIo, NetworkChange, StopServer, StartServer,
-               Application, ScriptedPeer, Sleep, Inject, Expect, Converge, Parallel, Repeat>
+               Application, ScriptedPeer, Sleep, Inject, Expect, Converge, Parallel, Repeat, Disk, Probe>
       action;
   Origin<int> line;  // 0 if it was not read from a file.
   bool operator==(const Step&) const;
@@ -259,15 +312,21 @@ struct Scenario {
   std::vector<Skip> skip;
   ServerSettings server;
   ClientSettings client;
+  Service service = Service::rtrs;
+  int clients = 1;  // Each has the settings of `client`, and paths of its own. Their numbers go on counting.
+  int servers = 1;
   std::vector<faults::Fault> faults;
-  Steps steps;  // The server is started before the first.
+  Steps steps;  // The servers are started before the first.
   std::optional<run::Recording> replay;
   Origin<std::string> file;
 
+  [[nodiscard]] int all_paths() const { return clients * client.paths; }
   bool operator==(const Scenario&) const = default;
 };
 
 NetworkShape network_shape(const Scenario& scenario);
+// The servers at which this client may open a session, of which the first is where `converge` would.
+std::vector<int> servers_of(const Scenario& scenario, int client);
 bool uses_kernel(const Scenario& scenario);
 
 // Why this backend cannot run it, from its `skip` key or from what it uses. `profile` counts only in the

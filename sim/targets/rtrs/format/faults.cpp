@@ -23,7 +23,7 @@ Side only_side(faults::Point point) {
 }
 
 void check_can_fire(const faults::Fault& fault, const Scenario& scenario) {
-  if (fault.path >= scenario.client.paths) throw faults::BadFault("path", no_such_path(fault.path));
+  if (fault.path >= scenario.all_paths()) throw faults::BadFault("path", no_such_path(fault.path));
   const Side only = only_side(fault.at);
   if (only == Side::none || fault.side == Side::none || fault.side == only) return;
   throw faults::BadFault("side", fmt::format("the {} never gets to {}; use side: {}", name(fault.side),

@@ -7,7 +7,7 @@
 namespace verbstorm::scenario::format {
 namespace {
 
-constexpr std::string_view hows[] = {"omit", "repeat", "late", "set"};
+constexpr std::string_view hows[] = {"omit", "repeat", "late", "set", "rewrite"};
 
 // "info_request" for each message, or "write.chunk" for each field.
 struct Target {
@@ -24,7 +24,8 @@ std::string target_text(Message message, Field field) {
 std::vector<Target> targets(Mutation::How how) {
   std::vector<Target> all;
   for (const PeerField& entry : peer_fields()) {
-    if (how == Mutation::How::set) {
+    if (how == Mutation::How::rewrite && !entry.can_be_rewritten()) continue;
+    if (Mutation{how}.has_field()) {
       all.push_back({target_text(entry.message, entry.field), entry.message, entry.field, entry.highest});
     } else if (all.empty() || all.back().message != entry.message) {
       all.push_back({target_text(entry.message, Field::none), entry.message});
@@ -48,7 +49,7 @@ struct Reading {
 Codec verb(Mutation& mutation, Mutation::How how, Reading& reading) {
   const auto read = [&mutation, how, &reading](const Node& node) {
     const std::vector<Target> all = targets(how);
-    const Target& target = all[choose(node, texts(all), how == Mutation::How::set ? "field" : "message")];
+    const Target& target = all[choose(node, texts(all), Mutation{how}.has_field() ? "field" : "message")];
     if (reading.role != Side::none && sender(target.message) != reading.role) {
       throw InputError(node.position, fmt::format("only a {0} sends '{1}'; use scripted_{0}",
                                                   name(sender(target.message)), name(target.message)));
@@ -64,7 +65,7 @@ Codec verb(Mutation& mutation, Mutation::How how, Reading& reading) {
 
 Keys mutation_keys(Mutation& mutation, Reading& reading) {
   const auto parse_value = [&](const std::string& given) {
-    if (mutation.how != Mutation::How::set) throw BadInput("'to' goes with 'set'; remove it");
+    if (!mutation.has_field()) throw BadInput("'to' goes with 'set' and 'rewrite'; remove it");
     mutation.value = static_cast<std::uint32_t>(parse_unsigned(given, reading.highest));
   };
   return {
@@ -73,7 +74,9 @@ Keys mutation_keys(Mutation& mutation, Reading& reading) {
       {hows[2], verb(mutation, Mutation::How::late, reading),
        "Send this message after the one that follows it"},
       {hows[3], verb(mutation, Mutation::How::set, reading), "Give this field another value"},
-      {"to", scalar(parse_value, nullptr, {{"type", "integer"}, {"minimum", 0}}), "The value for set"},
+      {hows[4], verb(mutation, Mutation::How::rewrite, reading),
+       "Change this field after the request has gone"},
+      {"to", scalar(parse_value, nullptr, {{"type", "integer"}, {"minimum", 0}}), "The field's value"},
       {"nth", integer(mutation.nth, 1, 1'000'000), "Which message of this kind, from 1"},
   };
 }
@@ -82,14 +85,15 @@ void read_mutation(const Node& node, Mutation& mutation, Side role) {
   Reading reading{role};
   read_keys(node, mutation_keys(mutation, reading));
   if (reading.verbs != 1)
-    throw InputError(node.position, "a twist does one thing; give one of omit, repeat, late, set");
-  if (mutation.how == Mutation::How::set && find_value(node, "to") == nullptr) {
-    throw InputError(node.position, "'set' needs a value; add 'to'");
+    throw InputError(node.position, "a twist does one thing; give one of omit, repeat, late, set, rewrite");
+  if (mutation.has_field() && find_value(node, "to") == nullptr) {
+    throw InputError(node.position, fmt::format("'{}' needs a value; add 'to'",
+                                                hows[static_cast<std::size_t>(mutation.how)]));
   }
 }
 
 Node write_mutation(const Mutation& mutation) {
-  const bool sets = mutation.how == Mutation::How::set;
+  const bool sets = mutation.has_field();
   Node map;
   map.add(hows[static_cast<std::size_t>(mutation.how)],
           Node::scalar(target_text(mutation.message, sets ? mutation.field : Field::none)));

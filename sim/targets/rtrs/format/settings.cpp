@@ -23,6 +23,14 @@ void check_geometry(const ServerSettings& settings) {
                              settings.queue_depth, format_size(settings.chunk_size), 1 << left));
 }
 
+Codec one_of(std::string_view what, int& number, int most, int present, const Context& context) {
+  return checked(integer(number, 0, most - 1), [what, &number, present, &context] {
+    if (context.scenario.lenient || number < present) return;
+    throw BadInput(
+        fmt::format("there is no {0} {1}; they count from 0, or set {0}s: {2}", what, number, number + 1));
+  });
+}
+
 Keys client_keys(ClientSettings& client, bool lenient) {
   const auto enough_paths = [&client, lenient] {
     if (lenient || client.devices <= client.paths) return;
@@ -67,6 +75,11 @@ Keys server_keys(ServerSettings& server) {
       {"heartbeat_misses", integer(server.heartbeat_misses, 1, 1000),
        "Silent intervals that a path survives"},
       {"handshake_timeout", duration(server.handshake_timeout, 1ms), "How long a half-open path may stay"},
+      {"max_sessions", integer(server.max_sessions, 0, 256), "More are refused; 0 for no limit"},
+      {"max_connections", integer(server.max_connections, 0, 8192), "More are refused; 0 for no limit"},
+      {"max_memory", size(server.max_memory, 0, 1U << 31), "For the chunks of all paths; 0 for no limit"},
+      {"read_only", flag(server.read_only), "RNBD: no file can be opened for writing"},
+      {"in_memory", flag(server.in_memory), "RNBD: the files are in tmpfs"},
   };
 }
 
@@ -94,9 +107,27 @@ std::string no_such_path(int path) {
 // A lenient scenario may name any path, since shrinking takes paths away. Numbers then wrap round.
 Codec path_codec(int& path, const Context& context) {
   return checked(integer(path, 0, max_paths - 1), [&path, &context] {
-    if (context.scenario.lenient || path < context.scenario.client.paths) return;
+    if (context.scenario.lenient || path < context.scenario.all_paths()) return;
     throw BadInput(no_such_path(path));
   });
+}
+
+// These wrap round in a lenient scenario too.
+Key client_key(int& client, const Context& context) {
+  return {"client", one_of("client", client, max_paths, context.scenario.clients, context),
+          "Which client, from 0"};
+}
+
+Key server_key(int& server, const Context& context) {
+  return {"server", one_of("server", server, max_servers, context.scenario.servers, context),
+          "Which server, from 0"};
+}
+
+void require_service(Service service, std::string_view what, const Context& context) {
+  if (context.scenario.lenient || context.scenario.service == service) return;
+  throw BadInput(service == Service::rnbd
+                     ? fmt::format("only RNBD has {}; set service: rnbd", what)
+                     : fmt::format("RNBD has no {}; remove it, or 'service: rnbd'", what));
 }
 
 }  // namespace verbstorm::scenario::format

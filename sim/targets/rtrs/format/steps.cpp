@@ -9,10 +9,10 @@
 namespace verbstorm::scenario::format {
 namespace {
 
-constexpr std::string_view mixes[] = {"write", "read", "both"};
-constexpr std::string_view io_errors[] = {"none", "allowed", "all"};
-constexpr std::string_view io_ends[] = {"wait_io"};
-constexpr std::string_view vias[] = {"io", "admin", "polled"};
+constexpr std::string_view accesses[] = {"read-write", "read-only", "migration"};
+constexpr std::string_view manners[] = {"replying", "dropping", "throwing"};
+constexpr std::string_view disk_calls[] = {"any", "open", "read", "write", "allocate", "sync"};
+constexpr std::string_view probes[] = {"options", "calls", "messages"};
 constexpr std::string_view states[] = {"connected", "disconnected"};
 
 Key outcome_key(int& error) {
@@ -49,8 +49,13 @@ Codec argument(Bare& bare, Context& /*context*/) {
   return record(bare, {}, [](Bare&) { return Keys{}; });
 }
 
-Codec argument(StopServer& action, Context& /*context*/) {
-  return record(action, action, [](StopServer&) { return Keys{}; });
+Codec argument(Close& action, Context& context) {
+  return record(action, {}, [&context](Close& close) { return Keys{client_key(close.client, context)}; });
+}
+
+Codec argument(StopServer& action, Context& context) {
+  return record(action, {.crash = action.crash},
+                [&context](StopServer& stop) { return Keys{server_key(stop.server, context)}; });
 }
 
 Codec argument(Open& action, Context& context) {
@@ -59,9 +64,15 @@ Codec argument(Open& action, Context& context) {
       if (context.scenario.lenient || open.paths <= context.scenario.client.paths) return;
       throw BadInput(fmt::format("the client has fewer paths; set client: {{paths: {}}}", open.paths));
     };
+    const auto of_rnbd = [&] { require_service(Service::rnbd, "devices", context); };
     return Keys{
         outcome_key(open.error),
-        {"paths", checked(integer(open.paths, 1, max_paths), all_exist), "Open only the first so many"}};
+        {"paths", checked(integer(open.paths, 1, max_paths), all_exist), "Open only the first so many"},
+        client_key(open.client, context),
+        server_key(open.server, context),
+        {"name", text(open.name), "The session's; by default one that no other has had"},
+        {"device", checked(text(open.device), of_rnbd), "RNBD: a name in the server's folder"},
+        {"access", checked(word(open.access, accesses), of_rnbd), "RNBD: what the device is opened for"}};
   });
 }
 
@@ -79,41 +90,8 @@ Codec argument(SetPolicy& action, Context& /*context*/) {
   return policy_codec(action.policy);
 }
 
-Codec until_codec(Io::Until& until) {
-  Codec codec = word(until, io_ends, Io::Until::wait_io);
-  codec.write = [&until, write = codec.write] { return until == Io::Until::count ? Node{} : write(); };
-  return codec;
-}
-
-void check_fits(const Io& io, const Context& context) {
-  if ((io.count != Io{}.count) + (io.length != Duration::zero()) + (io.until != Io::Until::count) > 1)
-    throw BadInput("count, for and until each say when the load ends; give one of them");
-  const std::uint32_t room =
-      std::max(context.largest_chunk, context.scenario.server.chunk_size) - header_room;
-  if (io.size <= room || io.errors != Io::Errors::none || context.scenario.lenient) return;
-  throw BadInput(
-      fmt::format("a request carries at most {}; raise the server's chunk_size, or add 'errors: all'",
-                  format_size(room)));
-}
-
 Codec argument(Io& action, Context& context) {
-  const auto bind = [](Io& io) {
-    return Keys{
-        {"count", integer(io.count, 1, 100'000'000), "Requests in all"},
-        {"size", size(io.size, 0, 1U << 24), "Bytes of data in each"},
-        {"depth", integer(io.depth, 1, 4096), "Requests in flight at once"},
-        {"mix", word(io.mix, mixes), "Which way the data goes"},
-        {"segments", integer(io.segments, 1, 16), "Pieces that each buffer is cut into"},
-        {"zero_copy", flag(io.zero_copy), "Use registered memory"},
-        {"via", word(io.via, vias), "Which connections carry it"},
-        {"wait", flag(io.wait), "False returns once depth requests are in flight"},
-        {"errors", word(io.errors, io_errors), "How many requests are expected to fail"},
-        {"for", duration(io.length, 1ms), "Go on for this long, in place of a count"},
-        {"until", until_codec(io.until), "Go on in the background until that step, in place of a count"},
-        {"max_latency", duration(io.max_latency, 1us), "No request may take longer"},
-    };
-  };
-  return checked(record(action, {}, bind, "count"), [&] { check_fits(action, context); });
+  return io_codec(action, context);
 }
 
 Codec argument(NetworkChange& action, Context& context) {
@@ -133,14 +111,17 @@ Codec argument(NetworkChange& action, Context& context) {
   return record(action, {.verb = action.verb}, bind, "path");
 }
 
-// Its keys are the server's settings, and the outcome.
+// Its keys are the server's settings, the outcome, and which server.
 Codec argument(StartServer& action, Context& context) {
   const ServerSettings& base = context.scenario.server;
-  const auto read = [&](const Node& node) {
+  const auto own_keys = [&] { return Keys{outcome_key(action.error), server_key(action.server, context)}; };
+  const auto read = [&, own_keys](const Node& node) {
     Node settings = node;
-    if (const Node* error = find_value(node, "error")) {
-      outcome_key(action.error).codec.read(*error);
-      const auto value = settings.items.begin() + (error - node.items.data());
+    for (const Key& key : own_keys()) {
+      const Node* given = find_value(settings, key.name);
+      if (given == nullptr) continue;
+      key.codec.read(*given);
+      const auto value = settings.items.begin() + (given - settings.items.data());
       settings.items.erase(value - 1, value + 1);
     }
     if (settings.kind != Node::Kind::scalar && settings.items.empty()) return;
@@ -153,39 +134,72 @@ Codec argument(StartServer& action, Context& context) {
     if (action.settings && map.items.empty())
       map.add("queue_depth", Node::scalar(std::to_string(base.queue_depth)));
     if (action.error != 0) map.add("error", outcome_key(action.error).codec.write());
+    if (action.server != 0) map.add("server", server_key(action.server, context).codec.write());
     return map;
   };
-  const auto schema = [&] {
+  const auto schema = [own_keys] {
     ServerSettings settings;
     Keys keys = server_keys(settings);
-    keys.push_back(outcome_key(action.error));
+    std::ranges::move(own_keys(), std::back_inserter(keys));
     return schema_of(keys);
   };
   return {read, write, schema};
 }
 
-Codec argument(Application& action, Context& /*context*/) {
-  return record(action, {}, [](Application& application) {
+Codec argument(Application& action, Context& context) {
+  const auto bind = [](Application& application) {
     return Keys{
         {"delay", duration(application.delay), "The wait before each request is served"},
         {"fail_requests", error_number(application.fail_requests), "The errno that requests get"},
-        {"refuse_sessions", error_number(application.refuse_sessions), "The errno that new sessions get"}};
+        {"refuse_sessions", error_number(application.refuse_sessions), "The errno that new sessions get"},
+        {"fail_by", word(application.fail_by, manners), "How it fails them"}};
+  };
+  return checked(record(action, {}, bind),
+                 [&context] { require_service(Service::rtrs, "'application'", context); });
+}
+
+Codec argument(Disk& action, Context& context) {
+  const auto bind = [](Disk& disk) {
+    return Keys{{"call", word(disk.call, disk_calls), "Which calls are delayed, or fail"},
+                {"delay", duration(disk.delay), "How long each takes"},
+                {"fail", error_number(disk.fail), "The errno that the next ones get"},
+                {"times", integer(disk.times, 1, 1'000'000), "How many fail"},
+                {"short_transfers", flag(disk.short_transfers), "A read or a write moves one sector"},
+                {"cold", flag(disk.cold), "Nothing is in the page cache"}};
+  };
+  return checked(record(action, {}, bind), [&context] { require_service(Service::rnbd, "a disk", context); });
+}
+
+Codec argument(Probe& action, Context& context) {
+  const auto bind = [&context](Probe& probe) {
+    return Keys{{"with", word(probe.kind, probes), "Which kind of mistakes"},
+                client_key(probe.client, context)};
+  };
+  return checked(record(action, {}, bind, "with"), [&] {
+    if (action.kind == Probe::Kind::messages)
+      require_service(Service::rnbd, "messages to probe with", context);
   });
 }
 
 Codec argument(ScriptedPeer& action, Context& context) {
-  return record(action, {.role = action.role}, [&context](ScriptedPeer& peer) {
+  const auto bind = [&context](ScriptedPeer& peer) {
     const Side role = context.scenario.lenient ? Side::none : peer.role;
     Keys keys{
         {"twists",
          list(peer.mutations, 64, [role](Mutation& mutation) { return mutation_codec(mutation, role); }),
          "Where it departs from an ordinary conversation"}};
+    keys.push_back(server_key(peer.server, context));
     if (peer.role == Side::client) {
       keys.push_back(path_key(peer.path, context));
+      keys.push_back({"rounds", integer(peer.rounds, 1, 16), "How often it writes and reads"});
       keys.push_back(
           {"outcome", word(peer.outcome, peer_outcome_names), "How the server is expected to treat it"});
     }
     return keys;
+  };
+  return checked(record(action, {.role = action.role}, bind), [&] {
+    if (action.role == Side::server && context.scenario.service == Service::rnbd)
+      throw BadInput("a scripted server does not speak RNBD; remove it, or 'service: rnbd'");
   });
 }
 

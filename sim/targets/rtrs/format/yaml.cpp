@@ -13,6 +13,7 @@ namespace {
 using namespace format;
 
 constexpr std::string_view profiles[] = {"strict", "rxe", "siw"};
+constexpr std::string_view services[] = {"rtrs", "rnbd"};
 constexpr std::string_view places[] = {"sim", "rxe", "siw", "sim-strict", "sim-rxe", "sim-siw"};
 
 Codec number_codec(std::uint64_t& number) {
@@ -46,6 +47,12 @@ Keys skip_keys(std::vector<Skip>& skips) {
 
 Keys scenario_keys(Scenario& scenario, Context& context) {
   const auto fault = [&context](faults::Fault& item) { return fault_codec(item, context); };
+  const auto enough_paths = [&scenario] {
+    if (scenario.all_paths() <= max_paths) return;
+    throw BadInput(
+        fmt::format("{} clients have {} paths in all, and {} is the most; lower 'clients' or 'paths'",
+                    scenario.clients, scenario.all_paths(), max_paths));
+  };
   return {
       {"version", input::version(format_version), "The version of this format"},
       {"name", text(scenario.name), "By default, the file's name"},
@@ -57,6 +64,11 @@ Keys scenario_keys(Scenario& scenario, Context& context) {
       {"skip", record(scenario.skip, {}, skip_keys), "Where it cannot run, and why"},
       {"server", server_codec(scenario.server, {}), "The server's settings"},
       {"client", client_codec(scenario.client, context), "The client's settings"},
+      {"service", word(scenario.service, services), "What the requests mean"},
+      {"clients", checked(integer(scenario.clients, 1, max_paths), enough_paths),
+       "Each with the client's settings, and paths of its own"},
+      {"servers", integer(scenario.servers, 1, max_servers),
+       "Each with the server's settings, and a port and a disk of its own"},
       {"faults", list(scenario.faults, max_faults, fault), "Armed from the start"},
       {"steps", steps_codec(scenario.steps, context), "Taken in order", true},
       {"replay", maybe(scenario.replay, run::recording_codec), "What repeats a finding exactly"},

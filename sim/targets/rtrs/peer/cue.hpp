@@ -12,18 +12,18 @@ struct Cue {
   const std::vector<Mutation>* mutations = nullptr;
   Message message{};
   int nth = 1;
+  bool rewritten = false;  // The fields have their second values.
 
   [[nodiscard]] bool is(Mutation::How how) const {
     return std::ranges::any_of(
         *mutations, [&](const Mutation& mutation) { return concerns(mutation) && mutation.how == how; });
   }
 
+  [[nodiscard]] bool sets(Field field) const { return find(Mutation::How::set, field) != nullptr; }
   [[nodiscard]] std::uint32_t value(Field field, std::size_t ordinary) const {
-    for (const Mutation& mutation : *mutations) {
-      if (concerns(mutation) && mutation.how == Mutation::How::set && mutation.field == field)
-        return mutation.value;
-    }
-    return static_cast<std::uint32_t>(ordinary);
+    const Mutation* mutation = rewritten ? find(Mutation::How::rewrite, field) : nullptr;
+    if (mutation == nullptr) mutation = find(Mutation::How::set, field);
+    return mutation != nullptr ? mutation->value : static_cast<std::uint32_t>(ordinary);
   }
   [[nodiscard]] std::uint16_t value16(Field field, std::size_t ordinary) const {
     return static_cast<std::uint16_t>(value(field, ordinary));
@@ -41,6 +41,12 @@ struct Cue {
   }
 
  private:
+  [[nodiscard]] const Mutation* find(Mutation::How how, Field field) const {
+    const auto found = std::ranges::find_if(*mutations, [&](const Mutation& mutation) {
+      return concerns(mutation) && mutation.how == how && mutation.field == field;
+    });
+    return found != mutations->end() ? &*found : nullptr;
+  }
   [[nodiscard]] bool concerns(const Mutation& mutation) const {
     return mutation.message == message && mutation.nth == nth;
   }

@@ -98,6 +98,12 @@ void Connection::write(std::uint32_t immediate, std::span<const std::byte> bytes
     post({.opcode = IBV_WR_SEND, .send_flags = IBV_SEND_INLINE}, std::as_bytes(std::span(&big_endian, 1)));
 }
 
+void Connection::put(std::span<const std::byte> bytes, std::uint64_t address, std::uint32_t key) {
+  ibv_send_wr request{.opcode = IBV_WR_RDMA_WRITE};
+  request.wr.rdma = {address, key};
+  post(request, bytes);
+}
+
 Port::~Port() {
   connections_.clear();
   if (channel_ != nullptr) rdma_destroy_event_channel(channel_);

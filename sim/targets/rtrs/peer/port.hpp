@@ -38,8 +38,11 @@ class Connection {
   void write(std::uint32_t immediate, std::span<const std::byte> bytes = {}, std::uint64_t address = 0,
              std::uint32_t key = 0);
 
-  bool greeted = false;  // The server expects no info request on it.
-  bool joined = false;   // It has been accepted, by either side.
+  void put(std::span<const std::byte> bytes, std::uint64_t address, std::uint32_t key);  // With no immediate.
+
+  std::size_t attempt = 0;  // On the server: which of the clients' attempts to connect it belongs to.
+  bool greeted = false;     // The server expects no info request on it.
+  bool joined = false;      // It has been accepted, by either side.
   bool broken = false;
 
  private:

@@ -1,3 +1,6 @@
+#include <fmt/core.h>
+
+#include <algorithm>
 #include <map>
 
 #include "rtrs/runtime/sync.hpp"
@@ -5,6 +8,7 @@
 #include "sim/targets/rtrs/peer/cue.hpp"
 #include "sim/targets/rtrs/peer/peer.hpp"
 #include "sim/targets/rtrs/peer/port.hpp"
+#include "sim/targets/rtrs/peer/rules.hpp"
 
 namespace verbstorm::scenario::peer {
 namespace {
@@ -14,17 +18,17 @@ namespace wire = rtrs::wire;
 
 class ScriptedServer final : public ServerDriver {
  public:
-  ScriptedServer(const ServerSettings& settings, const std::vector<Mutation>& mutations)
+  ScriptedServer(const ServerSettings& settings, Script script)
       : depth_(static_cast<std::size_t>(settings.queue_depth)),
         chunk_size_(settings.chunk_size),
-        mutations_(mutations),
+        script_(std::move(script)),
         port_(std::in_place, depth_ * chunk_size_) {}
 
-  int start(Network& network, int paths) {
+  int start(int paths) {
     if (const int error = stop_.open()) return error;
     if (const int error = port_->open()) return error;
     for (int path = 0; path < paths; ++path) {
-      sockaddr_storage address = socket_address(network.address({path, Side::server}), server_port);
+      sockaddr_storage address = socket_address(script_.network.address({path, Side::server}), script_.port);
       const Connection* listener = port_->add();
       if (listener == nullptr || rdma_bind_addr(listener->id(), reinterpret_cast<sockaddr*>(&address)) != 0 ||
           rdma_listen(listener->id(), 16) != 0) {
@@ -50,11 +54,42 @@ class ScriptedServer final : public ServerDriver {
     std::uint32_t chunk = 0;
   };
 
+  struct Attempt {
+    wire::ConnectionRequest request;
+    Terms terms;  // As its service connection was told.
+    std::string flaw;
+  };
+
+  std::size_t attempt_of(const wire::ConnectionRequest& request) {
+    const auto found = std::ranges::find_if(attempts_, [&](const Attempt& each) {
+      return each.request.path == request.path && each.request.reconnect_count == request.reconnect_count;
+    });
+    if (found != attempts_.end()) return static_cast<std::size_t>(found - attempts_.begin());
+    attempts_.push_back({request});
+    return attempts_.size() - 1;
+  }
+
+  void note_flaw(const Connection& connection, Message message, std::string_view flaw) {
+    if (!flaw.empty()) attempts_[connection.attempt].flaw = fmt::format("{} that {}", name(message), flaw);
+  }
+
+  // Whatever it sends on a connection shows that it has taken every answer so far. A scripted client counts
+  // no attempts, and is not judged.
+  void client_went_on(const Connection& connection) {
+    const Attempt& attempt = attempts_[connection.attempt];
+    if (attempt.request.reconnect_count == 0) return;
+    if (!attempt.flaw.empty())
+      script_.missed_refusal("the client went along with a scripted server's " + attempt.flaw);
+    if (attempt.terms.queue_depth != 0) depths_[attempt.request.session] = attempt.terms.queue_depth;
+  }
+
   void handle(const Arrival& arrival) {
     Connection& connection = *arrival.connection;
+    if (!arrival.event && !connection.broken) client_went_on(connection);
     if (arrival.event == RDMA_CM_EVENT_CONNECT_REQUEST) {
       const auto request = wire::decode_connection_request(arrival.bytes);
       connection.greeted = !request || request->cid != 0;
+      connection.attempt = attempt_of(request.value_or(wire::ConnectionRequest{}));
       answer(connection, Message::accept);
     } else if (connection.broken || (arrival.event && arrival.event != RDMA_CM_EVENT_ESTABLISHED)) {
       drop(connection);
@@ -74,7 +109,7 @@ class ScriptedServer final : public ServerDriver {
   }
 
   void answer(Connection& connection, Message message, std::uint32_t chunk = 0) {
-    const Answer due{&connection, {&mutations_, message, ++counts_[message]}, chunk};
+    const Answer due{&connection, {&script_.mutations, message, ++counts_[message]}, chunk};
     if (due.cue.is(Mutation::How::omit)) return;
     if (due.cue.is(Mutation::How::late)) {
       postponed_.push_back(due);
@@ -128,6 +163,15 @@ class ScriptedServer final : public ServerDriver {
       rdma_reject(connection.id(), sent.data(), length);
       return false;
     }
+    Attempt& attempt = attempts_[connection.attempt];
+    const Terms terms{response.queue_depth, response.chunk_size()};
+    const bool whole = length == message.size();
+    if (!connection.greeted && whole) attempt.terms = terms;
+    if (const auto settled = depths_.find(attempt.request.session);
+        whole && settled != depths_.end() && settled->second != terms.queue_depth)
+      note_flaw(connection, Message::accept, "has another queue depth than the session's");
+    note_flaw(connection, Message::accept,
+              flaw_of_accept(cue, terms, response.max_io_size, connection.iwarp()));
     const std::size_t longest =
         connection.greeted ? 16 : std::max<std::size_t>(4096, wire::info_response_size(depth_));
     rdma_conn_param parameters{.private_data = sent.data(), .private_data_len = length, .rnr_retry_count = 7};
@@ -154,12 +198,17 @@ class ScriptedServer final : public ServerDriver {
           {reinterpret_cast<std::uintptr_t>(&port_->shared()[begin]),
            cue.value(Field::key, connection.shared_key()), cue.value(Field::descriptor_length, end - begin)});
     }
+    const Terms terms{static_cast<std::uint32_t>(depth_), chunk_size_};
+    if (attempts_[connection.attempt].terms == terms)
+      note_flaw(connection, Message::info_response, flaw_of_info_response(cue, terms));
     connection.send(cue.sized(out, wire::info_response_size(count)));
   }
 
   const std::size_t depth_;
   const std::size_t chunk_size_;
-  const std::vector<Mutation>& mutations_;
+  const Script script_;
+  std::vector<Attempt> attempts_;
+  std::map<wire::Uuid, std::uint32_t> depths_;  // That sessions have settled on.
   std::optional<Port> port_;
   std::map<Message, int> counts_;
   std::vector<Answer> postponed_;
@@ -169,12 +218,11 @@ class ScriptedServer final : public ServerDriver {
 
 }  // namespace
 
-tl::expected<std::shared_ptr<ServerDriver>, int> start_server(Network& network, int paths,
-                                                              const ServerSettings& settings,
-                                                              const std::vector<Mutation>& mutations) {
+tl::expected<std::shared_ptr<ServerDriver>, int> start_server(const Script& script, int paths,
+                                                              const ServerSettings& settings) {
   const rt::LabelScope label({});
-  auto server = std::make_shared<ScriptedServer>(settings, mutations);
-  if (const int error = server->start(network, paths)) return tl::unexpected(error);
+  auto server = std::make_shared<ScriptedServer>(settings, script);
+  if (const int error = server->start(paths)) return tl::unexpected(error);
   return server;
 }
 

@@ -2,11 +2,18 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "sim/core/failure.hpp"
 
 namespace verbstorm::scenario {
+
+namespace {
+
+struct Told : std::exception {};
+
+}  // namespace
 
 namespace rt = rtrs::rt;
 
@@ -17,16 +24,25 @@ DiskApplication::~DiskApplication() {
   changed_.notify_all();
 }
 
-void DiskApplication::attach(rtrs::ServerOptions& options) {
-  options.on_connect = [this](rtrs::ServerSession& session) { return connect(session); };
+void DiskApplication::attach(int server, rtrs::ServerOptions& options) {
+  options.on_connect = [this, server](rtrs::ServerSession& session) { return connect(server, session); };
   options.on_request = [this](rtrs::Request request) { take(std::move(request)); };
+  options.on_refusal = [this](const rtrs::PathAddress& /*address*/, rtrs::Error /*why*/) { throw_if_told(); };
   options.on_disconnect = [this](rtrs::ServerSession& session) {
-    const std::lock_guard guard(referee_);
-    referee_.links.server_event(&session, false);
-    referee_.stir();
+    {
+      const std::lock_guard guard(referee_);
+      referee_.links.server_event(&session, false);
+      referee_.stir();
+    }
+    throw_if_told();
   };
   const std::lock_guard guard(referee_);
-  chunk_size_ = options.chunk_size;
+  chunk_sizes_[server] = options.chunk_size;
+}
+
+void DiskApplication::throw_if_told() {
+  const std::lock_guard guard(referee_);
+  if (behaviour_.fail_by == Application::Manner::throwing) throw Told();
 }
 
 void DiskApplication::behave(const Application& behaviour) {
@@ -42,10 +58,11 @@ void DiskApplication::behave(const Application& behaviour) {
   behaviour_ = behaviour;
 }
 
-int DiskApplication::connect(const rtrs::ServerSession& session) {
+int DiskApplication::connect(int server, const rtrs::ServerSession& session) {
   const std::lock_guard guard(referee_);
+  if (behaviour_.refuse_sessions != 0 && behaviour_.fail_by == Application::Manner::throwing) throw Told();
   if (behaviour_.refuse_sessions != 0) return behaviour_.refuse_sessions;
-  referee_.links.server_event(&session, true);
+  referee_.links.server_event(&session, true, server, session.name);
   referee_.stir();
   return 0;
 }
@@ -55,7 +72,7 @@ void DiskApplication::take(rtrs::Request request) {
   const Duration delay = behaviour_.delay;
   guard.unlock();
   if (delay == Duration{}) {
-    serve(std::move(request));
+    serve(std::move(request), true);
     return;
   }
   const rt::Lock lock(mutex_);
@@ -73,30 +90,38 @@ void DiskApplication::work_off() {
       continue;
     rtrs::Request request = std::move(waiting_.extract(waiting_.begin()).mapped());
     lock.unlock();
-    serve(std::move(request));
+    serve(std::move(request), false);
     lock.lock();
   }
 }
 
-void DiskApplication::serve(rtrs::Request request) {
+void DiskApplication::serve(rtrs::Request request, bool may_throw) {
   const rtrs::ServerSession& session = request.session();
-  {
-    const std::lock_guard guard(referee_);
-    referee_.links.server_request(&session);
-  }
-  request.reply(session.name.starts_with(session_prefix) ? run(request) : run_foreign(request));
+  std::unique_lock guard(referee_);
+  referee_.links.server_request(&session);
+  const Application::Manner manner = behaviour_.fail_by;
+  const int failure = behaviour_.fail_requests != 0 && manner != Application::Manner::replying
+                          ? EIO
+                          : behaviour_.fail_requests;
+  guard.unlock();
+  const int error =
+      session.name.starts_with(session_prefix) ? run(request, failure) : run_foreign(request, failure);
+  if (error != EIO || manner == Application::Manner::replying) return request.reply(error);
+  if (manner == Application::Manner::throwing && may_throw) throw Told();
+  request = {};
 }
 
-int DiskApplication::run(const rtrs::Request& request) {
+int DiskApplication::run(const rtrs::Request& request, int error) {
   const std::span<const std::byte> header = request.header();
   const std::span<std::byte> data = request.data();
   const bool write = request.direction() == rtrs::Direction::write;
   Order order;
-  if (header.size() == sizeof order) std::memcpy(&order, header.data(), sizeof order);
+  if (header.size() >= sizeof order) std::memcpy(&order, header.data(), sizeof order);
+  if (order.id != 0 && !has_pattern(header.subspan(sizeof order), header.size(), order.id)) order = {};
 
   const std::lock_guard guard(referee_);
   if (!referee_.requests.running(order, data.size(), write)) return EINVAL;
-  const int error = behaviour_.fail_requests;
+
   if (write) referee_.data.arrived(order, data);
   if (error == 0 && write) {
     contents_[order.offset] = order.id;
@@ -108,12 +133,12 @@ int DiskApplication::run(const rtrs::Request& request) {
 }
 
 // A script may send anything, but what reaches the application must lie within one chunk.
-int DiskApplication::run_foreign(const rtrs::Request& request) {
+int DiskApplication::run_foreign(const rtrs::Request& request, int error) {
   const std::size_t header = request.header().size();
   const std::span<std::byte> data = request.data();
   std::unique_lock guard(referee_);
-  const std::size_t room = chunk_size_;
-  const int error = behaviour_.fail_requests;
+  const std::size_t room = std::ranges::max(chunk_sizes_);
+
   guard.unlock();
   if (header > room || data.size() > room - header) {
     referee_.report("forged-request",

@@ -4,35 +4,34 @@
 #include <rtrs/server.hpp>
 
 #include "rtrs/runtime/sync.hpp"
+#include "sim/targets/rtrs/driver.hpp"
 #include "sim/targets/rtrs/referee/referee.hpp"
 
 namespace verbstorm::scenario {
 
-// Sessions with other names are scripted peers'.
-inline constexpr std::string_view session_prefix = "scenario-";
-
-// What runs on the server: a disk that shows the referee everything it is asked to do. It outlives servers.
+// What runs on the servers: a disk that shows the referee everything it is asked to do. It outlives servers.
 class DiskApplication {
  public:
   explicit DiskApplication(Referee& referee) : referee_(referee) {}
   ~DiskApplication();
 
-  void attach(rtrs::ServerOptions& options);
+  void attach(int server, rtrs::ServerOptions& options);
   // Requests that are waiting keep their time, unless the new delay is none.
   void behave(const Application& behaviour);
 
  private:
-  int connect(const rtrs::ServerSession& session);
+  int connect(int server, const rtrs::ServerSession& session);
+  void throw_if_told();
   void take(rtrs::Request request);
-  void serve(rtrs::Request request);
-  int run(const rtrs::Request& request);
-  int run_foreign(const rtrs::Request& request);
+  void serve(rtrs::Request request, bool may_throw);
+  int run(const rtrs::Request& request, int error);
+  int run_foreign(const rtrs::Request& request, int error);
   void work_off();
 
   Referee& referee_;
   // Under the referee's lock.
   Application behaviour_;
-  std::size_t chunk_size_ = 0;
+  std::size_t chunk_sizes_[max_servers]{};
   std::map<std::uint64_t, std::uint64_t> contents_;  // For each offset, the write that is there.
 
   rtrs::rt::Mutex mutex_;

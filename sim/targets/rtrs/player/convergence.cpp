@@ -13,8 +13,10 @@ namespace {
 // is dead, and the server can hold on to an old one. So each stage is tried again until the bound has passed.
 class Convergence {
  public:
-  Convergence(const Scenario& scenario, Referee& referee, Endpoints& endpoints, Workload& workload)
+  Convergence(const Scenario& scenario, Referee& referee, Endpoints& endpoints, Workload& workload,
+              int client)
       : scenario_(scenario),
+        client_(client),
         referee_(referee),
         endpoints_(endpoints),
         workload_(workload),
@@ -31,7 +33,7 @@ class Convergence {
           referee_.now().held() - start.held() <=
           std::max<Duration>(std::min(referee_.bounds().shortest_timer, scenario_.client.connect_timeout) / 2,
                              500us);
-      if (hopeless_ || (start.net >= deadline_ && fair)) return complaint;
+      if (start.net >= deadline_ && fair) return complaint;
       if (!fair) deadline_ = referee_.now().net + referee_.bounds().recovery;
       rtrs::rt::runtime().sleep_until(rtrs::rt::now() + pause);
     }
@@ -39,54 +41,71 @@ class Convergence {
 
  private:
   std::string attempt() {
-    if (const int error = endpoints_.ensure_real_server()) return failure("start_server", error);
-    std::shared_ptr<ClientDriver> session = endpoints_.session();
-    std::string complaint = session ? restore_paths(*session) : "";
-    if (session && complaint.empty()) complaint = try_io();
-    const Referee::Excuses excuses = current_excuses();
-    if (session && (complaint.empty() || !(excuses.scripted || excuses.server_changed))) return complaint;
-    // A session is not bound to work with a server that is not as it first found it.
-    endpoints_.close();
-    if (const int error = endpoints_.open(scenario_.client.paths)) return failure("open", error);
-    return try_io();
+    Sessions& sessions = endpoints_.sessions;
+    const int server = sessions.last_server(client_);
+    if (const int error = endpoints_.servers.restore(server)) return failure("start_server", error);
+    if (const std::shared_ptr<ClientDriver> session = sessions.find(client_)) {
+      const bool bound_to_work = !unfit() && !contested();
+      std::string complaint = restore_paths(*session, bound_to_work);
+      if (complaint.empty()) complaint = try_io(session->opened.access);
+      if (complaint.empty() || bound_to_work) return complaint;
+      sessions.close(client_);
+    }
+    const Access access = contested() ? Access::read_only : Access::read_write;
+    if (const int error = sessions.open({.client = client_, .server = server, .access = access}))
+      return failure("open", error);
+    return try_io(access);
   }
 
-  std::string restore_paths(ClientDriver& session) {
+  std::string restore_paths(ClientDriver& session, bool bound_to_work) {
+    Sessions& sessions = endpoints_.sessions;
+    // RNBD waits for the answer to its reopen for as long as the path is up.
+    const bool may_be_stuck = scenario_.service == Service::rnbd && lost_requests();
+    const Duration patience = !bound_to_work ? referee_.bounds().slack
+                              : may_be_stuck ? referee_.bounds().detection
+                                             : deadline_ - referee_.now().net;
     const auto settled = [](const PathView& path) { return path.connected || path.gave_up; };
-    const Referee::Excuses before = current_excuses();
-    const Duration patience =
-        before.scripted || before.server_changed ? referee_.bounds().slack : deadline_ - referee_.now().net;
     std::vector<PathView> paths;
-    referee_.await(patience, [&] { return std::ranges::all_of(paths = session.paths(), settled); });
-    if (paths.empty()) return failure("add_path", endpoints_.control(PathControl::Verb::add_path, 0));
+    if (!referee_.await(patience, [&] { return std::ranges::all_of(paths = session.paths(), settled); }) &&
+        may_be_stuck)
+      sessions.shake_off_requests(client_);
+    if (paths.empty())
+      return failure("add_path",
+                     sessions.control(PathControl::Verb::add_path, client_ * scenario_.client.paths));
     for (const PathView& path : paths) {
       if (path.connected) continue;
       if (!path.gave_up) return fmt::format("path {} has not reconnected", path.number);
-      if (!may_give_up(path.number)) {
-        hopeless_ = true;
-        return fmt::format("path {} has stopped trying to reconnect, though it has no limit", path.number);
-      }
-      if (const int error = endpoints_.control(PathControl::Verb::reconnect, path.number)) {
+      if (const int error = sessions.control(PathControl::Verb::reconnect, path.number))
         return failure(fmt::format("reconnect of path {}", path.number), error);
-      }
     }
     return {};
   }
 
-  bool may_give_up(int path) {
-    const Referee::Excuses excuses = current_excuses();
-    return scenario_.client.max_reconnect_attempts >= 0 || excuses.scripted || excuses.server_changed ||
-           (excuses.may_give_up & only(path)) != 0;
-  }
-
-  std::string try_io() {
+  std::string try_io(Access access) {
     const int paths = scenario_.client.paths;
-    return failure("IO", workload_.run({.count = 2 * paths, .depth = paths}).first_error);
+    Io io{.count = 2 * paths, .depth = paths, .client = client_};
+    if (scenario_.service == Service::rnbd) io.at = 0;
+    if (access == Access::read_only) io.mix = Io::Mix::read;
+    return failure("IO", workload_.run(io).first_error);
   }
 
-  Referee::Excuses current_excuses() {
+  bool unfit() {
     const std::lock_guard guard(referee_);
-    return referee_.excuses;
+    return (referee_.excuses.unfit & referee_.paths_of(client_)) != 0;
+  }
+  bool lost_requests() {
+    const std::lock_guard guard(referee_);
+    return (referee_.excuses.lost_requests() & referee_.paths_of(client_)) != 0;
+  }
+
+  // Another client may have taken its name or its device while it was away.
+  [[nodiscard]] bool contested() const {
+    bool found = false;
+    for_each_step(scenario_.steps, [&](const Step& step) {
+      const auto* open = std::get_if<Open>(&step.action);
+      found |= open != nullptr && scenario_.clients > 1 && !(open->name.empty() && open->device.empty());
+    });
+    return found;
   }
 
   static std::string failure(std::string_view what, int error) {
@@ -94,18 +113,20 @@ class Convergence {
   }
 
   const Scenario& scenario_;
+  const int client_;
   Referee& referee_;
   Endpoints& endpoints_;
   Workload& workload_;
   Time deadline_;
-  bool hopeless_ = false;
 };
 
 }  // namespace
 
 void check_convergence(const Scenario& scenario, Referee& referee, Endpoints& endpoints, Workload& workload) {
-  const std::string complaint = Convergence(scenario, referee, endpoints, workload).run();
-  if (!complaint.empty()) referee.report("no-recovery", "with everything healed, " + complaint);
+  for (int client = 0; client < scenario.clients; ++client) {
+    const std::string complaint = Convergence(scenario, referee, endpoints, workload, client).run();
+    if (!complaint.empty()) referee.report("no-recovery", "with everything healed, " + complaint);
+  }
 }
 
 }  // namespace verbstorm::scenario

@@ -11,10 +11,11 @@ namespace {
 
 class Expectation {
  public:
-  Expectation(const Expect& expect, int paths, Endpoints& endpoints, Referee& referee)
+  Expectation(const Expect& expect, const Scenario& scenario, Endpoints& endpoints, Referee& referee)
       : expect_(expect),
-        path_(expect.path < 0 ? -1 : expect.path % paths),
-        paths_(paths),
+        path_(expect.path < 0 ? -1 : expect.path % scenario.all_paths()),
+        paths_(scenario.all_paths()),
+        clients_(scenario.clients),
         endpoints_(endpoints),
         referee_(referee) {}
 
@@ -31,11 +32,12 @@ class Expectation {
  private:
   void look() {
     views_.clear();
-    if (expect_.side == Side::server) {
-      if (const auto server = endpoints_.server()) views_ = server->paths();
-    } else if (const auto session = endpoints_.session()) {
-      views_ = session->paths();
-    }
+    const auto add = [this](const auto& end) {
+      if (end) std::ranges::copy(end->paths(), std::back_inserter(views_));
+    };
+    if (expect_.side == Side::server) std::ranges::for_each(endpoints_.servers.running(), add);
+    for (int client = 0; client < clients_ && expect_.side != Side::server; ++client)
+      add(endpoints_.sessions.find(client));
     if (path_ >= 0) std::erase_if(views_, [this](const PathView& view) { return view.number != path_; });
   }
 
@@ -81,6 +83,7 @@ class Expectation {
   const Expect& expect_;
   const int path_;
   const int paths_;
+  const int clients_;
   Endpoints& endpoints_;
   Referee& referee_;
   std::vector<PathView> views_;
@@ -88,8 +91,9 @@ class Expectation {
 
 }  // namespace
 
-std::string await_expectation(const Expect& expect, int paths, Endpoints& endpoints, Referee& referee) {
-  Expectation expectation(expect, paths, endpoints, referee);
+std::string await_expectation(const Expect& expect, const Scenario& scenario, Endpoints& endpoints,
+                              Referee& referee) {
+  Expectation expectation(expect, scenario, endpoints, referee);
   std::string complaint;
   referee.await(
       expect.within, [&] { return (complaint = expectation.complaint()).empty(); }, &Clocks::undelayed);

@@ -31,12 +31,12 @@ void NetworkConditions::change(const NetworkChange& change, int path) {
   {
     const std::lock_guard guard(referee_);
     referee_.excuses.disturbed = true;
-    if (change.verb == NetworkChange::Verb::loss) referee_.excuses.lost_requests |= struck;
-    if (change.verb == NetworkChange::Verb::remove_device)
-      referee_.excuses.may_give_up |= change.side == Side::server ? 0 : struck;
   }
   apply(change, {path, change.side == Side::server ? Side::server : Side::client});
   if (!troubled(link)) causes_[link].reset();
+  const auto is_lossy = [&](Side side) { return end(link, side).loss % 100 != 0; };
+  const std::lock_guard guard(referee_);
+  referee_.excuses.set_lossy(struck, is_lossy(Side::client) || is_lossy(Side::server));
 }
 
 void NetworkConditions::apply(const NetworkChange& change, PathEnd at) {
@@ -97,8 +97,8 @@ void NetworkConditions::return_device(PathEnd at) {
   const bool unaware = referee_.excuses.lost_removal;
   guard.unlock();
   // Whoever never heard of the removal still holds the device, and its deletion would wait for ever.
-  if (unaware && at.side == Side::client) endpoints_.close();
-  if (unaware && at.side == Side::server) endpoints_.stop_server();
+  if (unaware && at.side == Side::client) endpoints_.sessions.close_all();
+  if (unaware && at.side == Side::server) endpoints_.servers.stop_all();
   network_.add_device(at);
   link.device_gone = false;
 }

@@ -3,20 +3,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
+#include <cstring>
 
 #include "sim/targets/rtrs/player/application.hpp"
+#include "sim/targets/rtrs/player/probes.hpp"
 
 namespace verbstorm::scenario {
 namespace {
-
-constexpr unsigned service_depth = 2;
-constexpr std::size_t most_segments = 16;
-
-template <typename T>
-int code(const rtrs::Result<T>& result) {
-  return result ? 0 : result.error().code;
-}
 
 int number_of(const Addresses& addresses, const rtrs::PathAddress& address) {
   const auto found = std::ranges::find(addresses, address.destination, &rtrs::PathAddress::destination);
@@ -29,9 +22,9 @@ rtrs::Policy translate(Policy policy) {
   return policies[static_cast<std::size_t>(policy)];
 }
 
-void link_changed(Referee& referee, rtrs::LinkEvent event) {
+void link_changed(Referee& referee, int client, rtrs::LinkEvent event) {
   const std::lock_guard guard(referee);
-  referee.links.client_event(event == rtrs::LinkEvent::reconnected);
+  referee.links.client_event(client, event == rtrs::LinkEvent::reconnected);
   referee.stir();
 }
 
@@ -40,7 +33,8 @@ class RtrsChannel final : public Channel {
   RtrsChannel(rtrs::Client& client, rtrs::Lane lane, const Io& io, std::span<std::byte> bytes)
       : client_(client),
         lane_(lane),
-        segments_(std::clamp<std::size_t>(static_cast<std::size_t>(io.segments), 1, most_segments)) {
+        segments_(static_cast<std::size_t>(std::max(io.segments, 1))),
+        header_(io.header) {
     // If registration fails, the data is copied.
     if (!io.zero_copy || bytes.empty()) return;
     if (auto memory = client.register_memory(bytes)) memory_ = std::move(*memory);
@@ -51,13 +45,12 @@ class RtrsChannel final : public Channel {
     if (!permit) return permit.error().code;
     const Order order{transfer.id, transfer.offset, static_cast<std::uint32_t>(transfer.data.size()),
                       transfer.write};
-    const auto header = std::as_bytes(std::span(&order, 1));
-    if (transfer.write) {
-      std::array<rtrs::WriteSegment, most_segments> room;
-      return code(client_.write(*permit, header, cut(transfer.data, room), std::move(done)));
-    }
-    std::array<rtrs::ReadSegment, most_segments> room;
-    return code(client_.read(*permit, header, cut(transfer.data, room), std::move(done)));
+    static_assert(sizeof order == Io::least_header);
+    std::memcpy(header_.data(), &order, sizeof order);
+    fill_pattern(std::span(header_).subspan(sizeof order), header_.size(), order.id);
+    return code(transfer.write
+                    ? client_.write(*permit, header_, cut(transfer.data, written_), std::move(done))
+                    : client_.read(*permit, header_, cut(transfer.data, read_), std::move(done)));
   }
 
   [[nodiscard]] bool polled() const override { return lane_.kind == rtrs::Lane::Kind::polled; }
@@ -65,28 +58,43 @@ class RtrsChannel final : public Channel {
 
  private:
   template <typename Segment>
-  std::span<const Segment> cut(std::span<std::byte> data, std::array<Segment, most_segments>& room) const {
+  std::span<const Segment> cut(std::span<std::byte> data, std::vector<Segment>& room) const {
     const std::size_t count = std::min(segments_, data.size());
+    room.resize(count);
     for (std::size_t at = 0; at < count; ++at) {
       const std::size_t begin = data.size() * at / count;
       const std::size_t end = data.size() * (at + 1) / count;
       room[at] = {data.subspan(begin, end - begin), memory_.bytes().empty() ? nullptr : &memory_};
     }
-    return {room.data(), count};
+    return room;
   }
 
   rtrs::Client& client_;
   rtrs::Lane lane_;
   std::size_t segments_;
+  std::vector<std::byte> header_;
+  std::vector<rtrs::WriteSegment> written_;
+  std::vector<rtrs::ReadSegment> read_;
   rtrs::Memory memory_;
 };
 
 class RtrsClient final : public ClientDriver {
  public:
-  RtrsClient(std::shared_ptr<rtrs::Client> client, const Addresses& addresses, unsigned polled)
-      : client_(std::move(client)), addresses_(addresses), polled_(polled) {}
+  RtrsClient(std::shared_ptr<rtrs::Client> client, const Addresses& addresses, const ClientSettings& settings,
+             Referee& referee)
+      : client_(std::move(client)),
+        addresses_(addresses),
+        settings_(settings),
+        referee_(referee),
+        polled_(static_cast<unsigned>(settings.poll_connections)) {}
 
-  void close() override { client_->close(); }
+  void close() override {
+    client_->close();
+    probe_closed(*client_, addresses_.front(), {referee_});
+  }
+  void probe(Probe::Kind kind, const Probing& probing) override {
+    if (kind == Probe::Kind::calls) probe_calls(*client_, settings_, probing);
+  }
   void set_policy(Policy policy) override { client_->set_policy(translate(policy)); }
 
   int control(PathControl::Verb verb, int path) override {
@@ -132,14 +140,16 @@ class RtrsClient final : public ClientDriver {
  private:
   std::shared_ptr<rtrs::Client> client_;
   const Addresses& addresses_;
+  const ClientSettings& settings_;
+  Referee& referee_;
   unsigned polled_;
   rtrs::rt::Atomic<unsigned> polled_channels_;
 };
 
 class RtrsServer final : public ServerDriver {
  public:
-  RtrsServer(std::shared_ptr<rtrs::Server> server, const Addresses& addresses)
-      : server_(std::move(server)), addresses_(addresses) {}
+  RtrsServer(std::shared_ptr<rtrs::Server> server, const Addresses& addresses, const ServerSettings& settings)
+      : server_(std::move(server)), addresses_(addresses), settings_(settings) {}
 
   void close() override { server_->close(); }
 
@@ -168,9 +178,25 @@ class RtrsServer final : public ServerDriver {
     return usage.sessions == 0 && usage.connections == 0 && usage.memory == 0;
   }
 
+  std::string excess() override {
+    const rtrs::ServerUsage usage = server_->usage();
+    for (const auto& [limit, held, most] :
+         std::initializer_list<std::tuple<const char*, std::size_t, std::size_t>>{
+             {"max_sessions", usage.sessions, settings_.max_sessions},
+             {"max_connections", usage.connections, settings_.max_connections},
+             {"max_memory", usage.memory, settings_.max_memory}}) {
+      if (most != 0 && held > most)
+        return fmt::format("the server's {} is {}, and it holds {}", limit, most, held);
+    }
+    return {};
+  }
+
+  void probe(const Probing& probing) override { probe_calls(*server_, probing); }
+
  private:
   std::shared_ptr<rtrs::Server> server_;
   const Addresses& addresses_;
+  const ServerSettings settings_;
 };
 
 class RtrsDriver final : public Driver {
@@ -178,23 +204,22 @@ class RtrsDriver final : public Driver {
   RtrsDriver(const Scenario& scenario, Stage& stage)
       : settings_(scenario.client),
         referee_(*stage.referee),
-        addresses_(path_addresses(settings_, stage.network)),
+        addresses_(path_addresses(scenario.all_paths(), stage.network)),
         application_(referee_) {}
 
-  tl::expected<std::shared_ptr<ClientDriver>, int> open(int paths) override {
-    rtrs::ClientOptions options = client_options(settings_, fmt::format("{}{}", session_prefix, ++sessions_),
-                                                 {addresses_.begin(), addresses_.begin() + paths}, referee_);
-    auto client = rtrs::Client::open(std::move(options));
+  tl::expected<std::shared_ptr<ClientDriver>, int> open(const Open& open) override {
+    auto client = rtrs::Client::open(client_options(settings_, open, addresses_, referee_));
     if (!client) return tl::unexpected(client.error().code);
-    return drive(std::move(*client), addresses_, static_cast<unsigned>(settings_.poll_connections));
+    return drive(std::move(*client), addresses_, settings_, referee_);
   }
 
-  tl::expected<std::shared_ptr<ServerDriver>, int> start_server(const ServerSettings& settings) override {
-    rtrs::ServerOptions options = server_options(settings, addresses_);
-    application_.attach(options);
+  tl::expected<std::shared_ptr<ServerDriver>, int> start_server(int number,
+                                                                const ServerSettings& settings) override {
+    rtrs::ServerOptions options = server_options(number, settings, addresses_);
+    application_.attach(number, options);
     auto server = rtrs::Server::open(std::move(options));
     if (!server) return tl::unexpected(server.error().code);
-    return drive(std::move(*server), addresses_);
+    return drive(std::move(*server), addresses_, settings);
   }
 
   void set_application(const Application& application) override { application_.behave(application); }
@@ -204,16 +229,15 @@ class RtrsDriver final : public Driver {
   Referee& referee_;
   Addresses addresses_;
   DiskApplication application_;
-  int sessions_ = 0;
 };
 
 }  // namespace
 
-Addresses path_addresses(const ClientSettings& settings, Network& network) {
+Addresses path_addresses(int paths, Network& network) {
   const auto address = [&](int path, Side side) {
     return rtrs::Address::parse("ip:" + network.address({path, side})).value();
   };
-  Addresses addresses(static_cast<std::size_t>(settings.paths));
+  Addresses addresses(static_cast<std::size_t>(paths));
   for (int path = 0; rtrs::PathAddress & ends : addresses) {
     ends = {address(path, Side::client), address(path, Side::server)};
     ++path;
@@ -221,12 +245,13 @@ Addresses path_addresses(const ClientSettings& settings, Network& network) {
   return addresses;
 }
 
-rtrs::ClientOptions client_options(const ClientSettings& settings, std::string name, Addresses paths,
-                                   Referee& referee) {
+rtrs::ClientOptions client_options(const ClientSettings& settings, const Open& open,
+                                   const Addresses& addresses, Referee& referee) {
+  const auto first = addresses.begin() + std::ptrdiff_t{open.client} * settings.paths;
   return {
-      .name = std::move(name),
-      .paths = std::move(paths),
-      .port = server_port,
+      .name = open.name,
+      .paths = {first, first + open.paths},
+      .port = port_of(open.server),
       .policy = translate(settings.policy),
       .io_connections = static_cast<unsigned>(settings.io_connections),
       .polled_connections = static_cast<unsigned>(settings.poll_connections),
@@ -239,13 +264,14 @@ rtrs::ClientOptions client_options(const ClientSettings& settings, std::string n
       .reconnect_delay = settings.reconnect_delay,
       .reconnect_backoff = {},
       .max_reconnect_attempts = settings.max_reconnect_attempts,
-      .on_link = [&referee](rtrs::LinkEvent event) { link_changed(referee, event); },
+      .on_link = [&referee,
+                  client = open.client](rtrs::LinkEvent event) { link_changed(referee, client, event); },
   };
 }
 
-rtrs::ServerOptions server_options(const ServerSettings& settings, const Addresses& addresses) {
+rtrs::ServerOptions server_options(int server, const ServerSettings& settings, const Addresses& addresses) {
   rtrs::ServerOptions options{
-      .port = server_port,
+      .port = port_of(server),
       .queue_depth = static_cast<std::size_t>(settings.queue_depth),
       .chunk_size = settings.chunk_size,
       .always_invalidate = settings.always_invalidate,
@@ -255,17 +281,22 @@ rtrs::ServerOptions server_options(const ServerSettings& settings, const Address
       .relisten_interval = relisten_interval,
       .max_memory = std::size_t{16} << 30,  // A run must not depend on the machine.
   };
+  if (settings.max_sessions != 0) options.max_sessions = static_cast<std::size_t>(settings.max_sessions);
+  if (settings.max_connections != 0)
+    options.max_connections = static_cast<std::size_t>(settings.max_connections);
+  if (settings.max_memory != 0) options.max_memory = settings.max_memory;
   for (const rtrs::PathAddress& address : addresses) options.listen.push_back(address.destination);
   return options;
 }
 
 std::shared_ptr<ClientDriver> drive(std::shared_ptr<rtrs::Client> client, const Addresses& addresses,
-                                    unsigned polled_connections) {
-  return std::make_shared<RtrsClient>(std::move(client), addresses, polled_connections);
+                                    const ClientSettings& settings, Referee& referee) {
+  return std::make_shared<RtrsClient>(std::move(client), addresses, settings, referee);
 }
 
-std::shared_ptr<ServerDriver> drive(std::shared_ptr<rtrs::Server> server, const Addresses& addresses) {
-  return std::make_shared<RtrsServer>(std::move(server), addresses);
+std::shared_ptr<ServerDriver> drive(std::shared_ptr<rtrs::Server> server, const Addresses& addresses,
+                                    const ServerSettings& settings) {
+  return std::make_shared<RtrsServer>(std::move(server), addresses, settings);
 }
 
 std::unique_ptr<Driver> make_rtrs_driver(const Scenario& scenario, Stage& stage) {

@@ -19,13 +19,18 @@ struct Workload::Lane {
   std::span<std::byte> buffer;
   Order order;
   bool trusted = true;
-  Time submitted{};  // Kept only under a bound on latency.
+  Clocks submitted;
 };
 
 class Workload::Job {
  public:
   Job(Workload& owner, const Io& io, std::shared_ptr<ClientDriver> session)
-      : owner_(owner), referee_(owner.referee_), io_(io), session_(std::move(session)) {
+      : owner_(owner),
+        referee_(owner.referee_),
+        io_(io),
+        session_(std::move(session)),
+        client_(session_->opened.client),
+        paths_(referee_.paths_of(client_)) {
     constexpr std::size_t most_memory = std::size_t{256} << 20;
     const std::size_t depth = std::min(
         static_cast<std::size_t>(std::clamp(io.depth, 1, io.counted() ? std::max(io.count, 1) : INT_MAX)),
@@ -38,9 +43,12 @@ class Workload::Job {
     const std::lock_guard guard(referee_);
     for (std::size_t at = 0; at < depth; ++at) {
       // Under `both` each lane takes turns, and every other one begins with a read.
-      lanes_[at] = {this,
-                    bytes.subspan(at * io.size, io.size),
-                    {.offset = referee_.data.take_block(io.size), .size = io.size, .write = at % 2 != 0}};
+      lanes_[at] = {
+          this,
+          bytes.subspan(at * io.size, io.size),
+          {.offset = referee_.data.take_block(io.size, client_ * max_servers + session_->opened.server),
+           .size = io.size,
+           .write = at % 2 != 0}};
       free_.push_back(&lanes_[depth - 1 - at]);
     }
   }
@@ -86,10 +94,22 @@ class Workload::Job {
     owner_.changed_.notify_all();
   }
 
+  // These two need the referee's lock.
+  [[nodiscard]] bool scripted() const { return (referee_.excuses.scripted() & paths_) != 0; }
+  void check_abort(const Lane& lane, int error) const {
+    // A server's chunks may be too small for anything larger.
+    const bool fits_any_server = io_.size <= ServerSettings{}.chunk_size - header_room;
+    if (error != ECONNABORTED || !owner_.watched_ || !referee_.simulated() || !lane.trusted || scripted() ||
+        session_->is_closing || !fits_any_server || (referee_.excuses.unfit & paths_) != 0 ||
+        !referee_.connected_since(client_, lane.submitted.net))
+      return;
+    referee_.requests.needlessly_aborted(lane.order.id);
+  }
+
   // Without any lock.
   void check_latency(const Lane& lane) const {
     if (io_.max_latency == Duration::zero() || owner_.lenient_) return;
-    const Duration taken = rt::now() - lane.submitted;
+    const Duration taken = rt::now() - lane.submitted.real;
     if (taken <= io_.max_latency) return;
     referee_.report(
         "slow-request",
@@ -111,15 +131,15 @@ class Workload::Job {
   bool submit(Lane& lane, bool may_wait) {
     Order& order = lane.order;
     const std::uint32_t last_direction = order.write;
-    order.write = io_.mix == Io::Mix::both ? order.write == 0 : io_.mix == Io::Mix::write;
+    order.write = io_.mix == Io::Mix::both ? order.write == 0 : io_.mix != Io::Mix::read;
     std::unique_lock guard(referee_);
-    lane.trusted = !referee_.excuses.scripted;
-    referee_.requests.submitting(order, lane.trusted && owner_.watched_);
+    lane.trusted = !scripted();
+    referee_.requests.submitting(order, lane.trusted && owner_.watched_, client_);
     const std::uint64_t id = order.id;
     owner_.flying_.emplace_back(id, &lane);
     guard.unlock();
 
-    if (io_.max_latency != Duration::zero()) lane.submitted = rt::now();
+    lane.submitted = referee_.now();
     // A read starts from a pattern that no block holds.
     fill_pattern(lane.buffer, order.offset, id);
     const int error = channel_->submit({id, order.write != 0, order.offset, lane.buffer}, may_wait,
@@ -129,6 +149,7 @@ class Workload::Job {
       referee_.requests.accepted(id);
       return true;
     }
+    check_abort(lane, error);
     referee_.requests.not_sent(id, error);
     const bool completed_anyway = std::erase(owner_.flying_, std::pair(id, &lane)) == 0;
     guard.unlock();
@@ -165,6 +186,7 @@ class Workload::Job {
   struct Watch {
     Clocks since;
     std::uint64_t path_failures;
+    std::uint64_t ended_excuses;
   };
 
   // On real devices the bounds allow minutes for a slow machine. Where no outcome is judged, a request that
@@ -178,14 +200,14 @@ class Workload::Job {
   Watch begin_watch() {
     const Clocks since = referee_.now();
     const std::lock_guard guard(referee_);
-    return {since, referee_.requests.path_failures()};
+    return {since, referee_.requests.path_failures(client_), referee_.excuses.ended()};
   }
 
   // The paths that have requests in flight, or all if none admits to any.
   PathSet busy_paths() {
     PathSet busy = 0;
     for (const PathView& path : session_->paths()) busy |= path.inflight > 0 ? only(path.number) : 0;
-    return busy != 0 ? busy : every_path;
+    return busy != 0 ? busy : paths_;
   }
 
   // RTRS gives a request no timeout. One that a fault has swallowed, or that is tossed between paths that
@@ -193,16 +215,21 @@ class Workload::Job {
   void check_progress(Watch& watch) {
     const Clocks now = referee_.now();
     std::unique_lock guard(referee_);
-    const PathSet swallowing = referee_.excuses.lost_requests;
+    const PathSet swallowing = referee_.excuses.lost_requests() & paths_;
+    const bool was_excused = referee_.excuses.ended() != watch.ended_excuses;
     bool excused =
-        referee_.excuses.scripted || referee_.requests.path_failures() - watch.path_failures > 4 * max_paths;
+        scripted() || referee_.requests.path_failures(client_) - watch.path_failures > 4 * max_paths;
     guard.unlock();
     excused = excused || (swallowing != 0 && (swallowing & busy_paths()) != 0);
+    if (was_excused && !excused) {
+      watch = {now, watch.path_failures, begin_watch().ended_excuses};
+      return;
+    }
     const Duration waited = excused ? now.undelayed - watch.since.undelayed : now.net - watch.since.net;
     if (waited < (excused && hurried() ? 2 * look_interval() : referee_.bounds().request)) return;
     if (!excused)
       referee_.report("stuck-request", fmt::format("no request has completed for {}", rounded(waited)));
-    owner_.endpoints_.shake_off_requests();
+    owner_.endpoints_.sessions.shake_off_requests(client_);
     watch = begin_watch();
   }
 
@@ -210,6 +237,8 @@ class Workload::Job {
   Referee& referee_;
   const Io& io_;
   const std::shared_ptr<ClientDriver> session_;
+  const int client_;
+  const PathSet paths_;
   std::unique_ptr<std::byte[]> memory_;
   std::unique_ptr<Channel> channel_;
   std::vector<Lane> lanes_;
@@ -219,7 +248,8 @@ class Workload::Job {
 };
 
 Workload::Workload(const Scenario& scenario, Referee& referee, Endpoints& endpoints)
-    : watched_(!uses_kernel(scenario)),
+    : watched_(!uses_kernel(scenario) && scenario.service == Service::rtrs),
+      checks_data_(scenario.service == Service::rtrs),
       lenient_(scenario.lenient),
       referee_(referee),
       endpoints_(endpoints) {}
@@ -228,14 +258,15 @@ Workload::~Workload() = default;
 
 void Workload::complete(std::uint64_t id, int error) {
   std::unique_lock guard(referee_);
-  if (!referee_.requests.completed(id, error)) return;
   const auto found = std::ranges::find(flying_, id, &std::pair<std::uint64_t, Lane*>::first);
+  if (found != flying_.end()) found->second->job->check_abort(*found->second, error);
+  if (!referee_.requests.completed(id, error)) return;
   Lane& lane = *found->second;
   flying_.erase(found);
-  const bool sure = error == 0 && lane.trusted && !referee_.excuses.scripted;
-  if (lane.order.write != 0) {
+  const bool sure = error == 0 && lane.trusted && !lane.job->scripted();
+  if (checks_data_ && lane.order.write != 0) {
     referee_.data.written(lane.order, sure);
-  } else if (sure) {
+  } else if (checks_data_ && sure) {
     referee_.data.read(lane.order, lane.buffer);
   }
   guard.unlock();
@@ -245,14 +276,14 @@ void Workload::complete(std::uint64_t id, int error) {
 
 IoOutcome Workload::run(const Io& io) {
   const rt::LabelScope label({rt::Side::client});
-  std::shared_ptr<ClientDriver> session = endpoints_.session();
+  std::shared_ptr<ClientDriver> session = endpoints_.sessions.find(io.client);
   if (!session) return {0, io.count, ENOTCONN};
   return Job(*this, io, std::move(session)).run({});
 }
 
 void Workload::start(const Io& io, std::function<void(IoOutcome)> finished) {
   const rt::LabelScope label({rt::Side::client});
-  std::shared_ptr<ClientDriver> session = endpoints_.session();
+  std::shared_ptr<ClientDriver> session = endpoints_.sessions.find(io.client);
   if (!session) {
     finished({0, io.count, ENOTCONN});
     return;

@@ -29,7 +29,8 @@ class Workload {
   struct Lane;
   void complete(std::uint64_t id, int error);
 
-  const bool watched_;  // Whether the server's application reports to the referee.
+  const bool watched_;      // Whether the server's application reports to the referee.
+  const bool checks_data_;  // RNBD has a judge of its own.
   const bool lenient_;
   Referee& referee_;
   Endpoints& endpoints_;

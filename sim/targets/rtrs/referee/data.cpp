@@ -40,16 +40,16 @@ bool has_pattern(std::span<const std::byte> bytes, std::uint64_t offset, std::ui
   return rest == 0 || std::memcmp(at, &word, rest) == 0;
 }
 
-std::uint64_t DataCheck::take_block(std::uint32_t size) {
+std::uint64_t DataCheck::take_block(std::uint32_t size, int user) {
   for (auto& [offset, block] : blocks_) {
-    if (block.lent || block.size != size) continue;
+    if (block.lent || block.size != size || block.user != user) continue;
     block.lent = true;
     return offset;
   }
   constexpr std::uint64_t page = 4096;
   const std::uint64_t offset = end_;
   end_ += std::max((size + page - 1) / page, std::uint64_t{1}) * page;
-  blocks_.emplace(offset, Block{.size = size, .lent = true});
+  blocks_.emplace(offset, Block{.size = size, .user = user, .lent = true});
   return offset;
 }
 

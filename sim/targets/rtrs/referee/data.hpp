@@ -22,8 +22,9 @@ class DataCheck {
   DataCheck(const Report& report, bool blank_is_known, bool keeps_order = true)
       : report_(report), blank_is_known_(blank_is_known), keeps_order_(keeps_order) {}
 
-  // Lends a block of this size, if possible one that has been used before.
-  std::uint64_t take_block(std::uint32_t size);
+  // Lends a block of this size, if possible one that has been used before. Writes are ordered only between
+  // one client and one server, so a block stays with the `user` that first had it.
+  std::uint64_t take_block(std::uint32_t size, int user = 0);
   void return_block(std::uint64_t offset);
 
   void arrived(const Order& write, std::span<const std::byte> data);
@@ -35,6 +36,7 @@ class DataCheck {
  private:
   struct Block {
     std::uint32_t size = 0;
+    int user = 0;
     bool lent = false;
     std::uint64_t content = 0;  // The last write that was acknowledged.
     std::uint64_t stored = 0;   // The last that the server was seen to store.

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <mutex>
 
 #include "sim/faults/names.hpp"
@@ -19,10 +20,9 @@ bool may_block(Op op) {
 // How far a fault reaches.
 enum class Harm : std::uint8_t {
   none,
-  path,     // The stack is told, and may give the connection up.
-  qp,       // A QP goes into error, perhaps with nothing to show for it.
-  device,   // So does every QP on the device.
-  removal,  // And the client leaves those paths closed.
+  path,    // The stack is told, and may give the connection up.
+  qp,      // A QP goes into error, perhaps with nothing to show for it.
+  device,  // So does every QP on the device.
 };
 
 Harm harm_of(ibv_event_type event) {
@@ -49,7 +49,16 @@ Harm harm_of(const faults::Action& action) {
   const auto* raise = std::get_if<faults::RaiseEvent>(&action);
   const bool removes = (become != nullptr && become->event == RDMA_CM_EVENT_DEVICE_REMOVAL) ||
                        (raise != nullptr && raise->event == RDMA_CM_EVENT_DEVICE_REMOVAL);
-  return removes ? Harm::removal : Harm::path;
+  return removes ? Harm::device : Harm::path;
+}
+
+// What fails here keeps a connection from being made, or an event from being fetched just now.
+bool spares_connected_paths(const faults::Fault& fault) {
+  constexpr Op ops[] = {
+      Op::rdma_get_cm_event, Op::rdma_create_event_channel, Op::rdma_create_id,     Op::rdma_bind_addr,
+      Op::rdma_listen,       Op::rdma_resolve_addr,         Op::rdma_resolve_route, Op::rdma_connect};
+  return std::holds_alternative<faults::Fail>(fault.action) &&
+         std::ranges::any_of(ops, [&](Op op) { return fault.at == faults::Point::call(op); });
 }
 
 }  // namespace
@@ -70,12 +79,16 @@ Referee::Referee(const Scenario& scenario, Stage& stage)
       environment_(stage.environment),
       bounds_(scenario, simulated() ? simulated_slack : real_slack),
       shape_(network_shape(scenario)),
+      paths_each_(scenario.client.paths),
       connect_time_(report_, simulated() ? bounds_.slack
                                          : std::max<Duration>(scenario.client.connect_timeout * 9 / 10, 3s)),
       failover_time_(report_, simulated() ? bounds_.slack : 3s),
       heartbeat_(report_, bounds_.slack),
-      disconnects_(report_, bounds_.slack) {
-  heartbeat_.configure(Side::client, scenario.client.heartbeat_interval, scenario.client.heartbeat_misses);
+      disconnects_(report_, bounds_.slack),
+      retries_(report_, scenario.client, simulated() ? bounds_.close : Duration::max()),
+      consequences_(report_, simulated() ? bounds_.slack : Duration::max()),
+      servers_(static_cast<std::size_t>(scenario.servers), scenario.server) {
+  allow_silence(Side::client, scenario.client.heartbeat_interval, scenario.client.heartbeat_misses);
   disconnects_.tolerate(bounds_.shortest_timer / 2);
   // The kernel makes no notes, so what it does to a path cannot be explained.
   if (uses_kernel(scenario)) disconnects_.begin_cause(every_path);
@@ -131,19 +144,22 @@ bool Referee::await(Duration patience, const std::function<bool()>& condition, T
   }
 }
 
-void Referee::closed(std::string_view call, Time net_start, int paths) {
+void Referee::closed(std::string_view call, Time net_start, int paths, Duration more) {
   const std::lock_guard guard(*this);
-  check_close_time(call, clocks().net - net_start, paths * bounds_.close, report_);
+  check_close_time(call, clocks().net - net_start, paths * bounds_.close + more, report_);
 }
 
-Referee::Cause::Cause(Referee& referee, PathSet paths) : referee_(referee), paths_(paths) {
+Referee::Cause::Cause(Referee& referee, PathSet paths, RetryCheck::Wish wish)
+    : referee_(referee), paths_(paths), wish_(wish) {
   const std::lock_guard guard(referee_);
   referee_.disconnects_.begin_cause(paths_);
+  referee_.retries_.wished(wish_, paths_, 1);
 }
 
 Referee::Cause::~Cause() {
   const std::lock_guard guard(referee_);
   referee_.disconnects_.end_cause(paths_, referee_.clocks());
+  referee_.retries_.wished(wish_, paths_, -1);
 }
 
 void Referee::momentary_cause(PathSet paths) {
@@ -151,13 +167,38 @@ void Referee::momentary_cause(PathSet paths) {
   disconnects_.end_cause(paths, clocks());
 }
 
-void Referee::opening(bool now) {
-  opening_ = now;
-  if (now) links.client_opening();
+// An open that fails closes the paths that it has connected.
+void Referee::opening(int client, bool now) {
+  opening_ = now ? opening_ | paths_of(client) : opening_ & ~paths_of(client);
+  retries_.wished(RetryCheck::Wish::close, paths_of(client), now ? 1 : -1);
+  if (now) links.client_opening(client);
+  owners_[client] = now ? environment_.task() : 0;
 }
 
-void Referee::server_starting(const ServerSettings& settings) {
-  heartbeat_.configure(Side::server, settings.heartbeat_interval, settings.heartbeat_misses);
+void Referee::closing(int client, bool now) {
+  owners_[client] = now ? environment_.task() : 0;
+}
+
+// A note does not say which server it comes from, so the less patient one sets the bound.
+void Referee::server_starting(int server, const ServerSettings& settings) {
+  servers_[static_cast<std::size_t>(server)] = settings;
+  const ServerSettings& strictest = *std::ranges::min_element(servers_, {}, [](const ServerSettings& each) {
+    return each.heartbeat_interval * (each.heartbeat_misses + 1);
+  });
+  allow_silence(Side::server, strictest.heartbeat_interval, strictest.heartbeat_misses);
+}
+
+// The stack promises one interval more than its misses, which only virtual time is exact enough to hold it
+// to.
+void Referee::allow_silence(Side side, Duration interval, int misses) {
+  heartbeat_.configure(side, interval, simulated() ? misses + 1 : misses);
+}
+
+bool Referee::connected_since(int client, Time net) const {
+  for (int path = client * paths_each_; path < (client + 1) * paths_each_; ++path) {
+    if (retries_.connected_since(path) < net) return true;
+  }
+  return false;
 }
 
 void Referee::observe(const rtrs::rt::Note& note, Label label) {
@@ -184,10 +225,19 @@ void Referee::state_changed(const rtrs::rt::Note& note, Label label) {
   stage_.recorder.journal().reached("transition", legal->text);
   const Transition change{label, legal->from, legal->to};
   const Clocks when = clocks();
-  if (label.side == Side::client && change.from == State::connected) requests.path_failed();
-  // An open that fails closes the paths that it has connected.
-  if (opening_ && label.side == Side::client && change.to == State::closing)
-    momentary_cause(only(label.path));
+  if (!on_a_path(label)) return;
+  const int client = label.path / paths_each_;
+  const bool broke = label.side == Side::client ? environment_.task() != owners_[client]
+                                                : retries_.connected_since(label.path) != never;
+  if (change.from == State::connected && broke) ++breaks_[client];
+  if (label.side == Side::client) {
+    if (change.from == State::connected) requests.path_failed(client);
+    if (change.to == State::closing && (opening_ & only(label.path)) != 0) momentary_cause(only(label.path));
+    if (change.to == State::connecting) excuses.new_life(label.path);
+    if (change.to == State::closed) excuses.end_life(label.path);
+  }
+  retries_.changed(change, (excuses.unfit & only(label.path)) != 0, when);
+  consequences_.changed(change, when);
   setup.changed(change);
   failover_time_.changed(change, when);
   heartbeat_.changed(change, environment_.task(), when);
@@ -197,16 +247,23 @@ void Referee::state_changed(const rtrs::rt::Note& note, Label label) {
 void Referee::calling(Op op, Label label) {
   connect_time_.calling(op, label);
   if (label.side != Side::none) setup.calling(op, environment_.task());
-  if (op == Op::rdma_resolve_addr) disconnects_.connecting(label, clocks());
+  const bool by_client = label.side == Side::client && on_a_path(label);
+  if (op == Op::rdma_resolve_addr && by_client) {
+    disconnects_.connecting(label, clocks());
+    if (!excuses.alive(label.path)) excuses.new_life(label.path);
+  }
   // A request can still board a path just after the note that it has failed, but not after this.
-  if (op == Op::rdma_destroy_qp && label.side == Side::client) requests.path_failed();
+  if (op == Op::rdma_destroy_qp && by_client) requests.path_failed(label.path / paths_each_);
   if (may_block(op) && blocked_calls_++ == 0) {
     blocked_since_ = environment_.now() - environment_.injected_delay();
   }
 }
 
 void Referee::returned(Op op, Label label, int error) {
-  if (error != 0) connect_time_.failed(op, label, clocks());
+  if (error != 0) {
+    connect_time_.failed(op, label, clocks());
+    consequences_.failed(op, error, label, clocks());
+  }
   if (label.side != Side::none) setup.returned(op, environment_.task(), error);
   if (may_block(op) && --blocked_calls_ == 0) {
     blocked_ += environment_.now() - environment_.injected_delay() - blocked_since_;
@@ -216,7 +273,7 @@ void Referee::returned(Op op, Label label, int error) {
 void Referee::delivered(faults::Point point, Label label, bool ok) {
   if (point.kind == faults::Point::Kind::event) {
     connect_time_.answered(faults::name(point), label, clocks());
-    if (point == device_removal && label.side == Side::client) excuses.may_give_up |= only(label.path);
+    if (point == device_removal) retries_.device_removed(label);
   } else if (ok && point.queue() == faults::Point::Queue::receive) {
     const Clocks when = clocks();
     connect_time_.answered("a message", label, when);
@@ -227,12 +284,11 @@ void Referee::delivered(faults::Point point, Label label, bool ok) {
 void Referee::fired(const faults::Fault& fault, Label label) {
   excuses.disturbed = true;
   const Harm harm = harm_of(fault.action);
-  if (harm == Harm::none) return;
-  const PathSet struck = harm >= Harm::device ? sharing_link(shape_, label.path) : only(label.path);
+  if (harm == Harm::none || spares_connected_paths(fault)) return;
+  const PathSet struck = harm == Harm::device ? sharing_link(shape_, label.path) : only(label.path);
   momentary_cause(struck);
   excuses.lost_removal |= fault.at == device_removal;
-  if (harm >= Harm::qp) excuses.lost_requests |= struck;
-  if (harm == Harm::removal && label.side != Side::server) excuses.may_give_up |= struck;
+  if (harm >= Harm::qp) excuses.swallow(struck);
 }
 
 }  // namespace verbstorm::scenario

@@ -3,9 +3,12 @@
 #include "sim/interpose/pipeline.hpp"
 #include "sim/targets/rtrs/bounds.hpp"
 #include "sim/targets/rtrs/play.hpp"
+#include "sim/targets/rtrs/referee/consequences.hpp"
 #include "sim/targets/rtrs/referee/data.hpp"
+#include "sim/targets/rtrs/referee/excuses.hpp"
 #include "sim/targets/rtrs/referee/links.hpp"
 #include "sim/targets/rtrs/referee/requests.hpp"
+#include "sim/targets/rtrs/referee/retries.hpp"
 #include "sim/targets/rtrs/referee/setup.hpp"
 #include "sim/targets/rtrs/referee/survival.hpp"
 #include "sim/targets/rtrs/referee/waits.hpp"
@@ -32,14 +35,16 @@ class Referee final : public interpose::Watcher {
   // Tries `condition` whenever the stack has something to say, and now and then, for as long as `patience`.
   bool await(Duration patience, const std::function<bool()>& condition, Time Clocks::* clock = &Clocks::net);
   // A call that closes so many paths has returned.
-  void closed(std::string_view call, Time net_start, int paths);
+  void closed(std::string_view call, Time net_start, int paths, Duration more = {});
   [[nodiscard]] const Bounds& bounds() const { return bounds_; }
   [[nodiscard]] bool simulated() const { return !environment_.threaded(); }
+
+  [[nodiscard]] PathSet paths_of(int client) const { return scenario::paths_of(client, paths_each_); }
 
   // While one lives, these paths have reason to go down.
   class Cause {
    public:
-    Cause(Referee& referee, PathSet paths);
+    Cause(Referee& referee, PathSet paths, RetryCheck::Wish wish = {});
     ~Cause();
     Cause(const Cause&) = delete;
     Cause& operator=(const Cause&) = delete;
@@ -47,25 +52,24 @@ class Referee final : public interpose::Watcher {
    private:
     Referee& referee_;
     PathSet paths_;
+    RetryCheck::Wish wish_;
   };
 
   // With the lock.
 
   void stir();  // Wakes await().
-  void opening(bool now);
-  void server_starting(const ServerSettings& settings);
+  void opening(int client, bool now);
+  void closing(int client, bool now);
+  void server_starting(int server, const ServerSettings& settings);
+  // How often either end of one of the client's paths has gone down, other than by its close or its failed
+  // open.
+  [[nodiscard]] std::uint64_t breaks(int client) const { return breaks_[client]; }
+  // The client has a path that has been connected since before this moment of the net clock.
+  [[nodiscard]] bool connected_since(int client, Time net) const;
+  [[nodiscard]] bool in_blocking_call() const { return blocked_calls_ > 0; }
   // The name of the errno that last took this end down.
   std::string_view last_error(Label label) { return last_errors_[label]; }
 
-  // What the stack cannot be blamed for.
-  struct Excuses {
-    bool scripted = false;        // The session may have talked to a scripted server.
-    bool server_changed = false;  // It may be unable to use the present one.
-    PathSet lost_requests = 0;    // A request can vanish on these while they stay up.
-    bool lost_removal = false;    // A DEVICE_REMOVAL never arrived.
-    bool disturbed = false;       // There has been a fault or a change to the network.
-    PathSet may_give_up = 0;      // These need not reconnect by themselves.
-  };
   Excuses excuses;
 
  private:
@@ -86,17 +90,24 @@ class Referee final : public interpose::Watcher {
   Clocks clocks();
   void state_changed(const rtrs::rt::Note& note, Label label);
   void momentary_cause(PathSet paths);
+  void allow_silence(Side side, Duration interval, int misses);
 
   Stage& stage_;
   Environment& environment_;
   const Bounds bounds_;
   const NetworkShape shape_;
+  const int paths_each_;
   ConnectTimeCheck connect_time_;
   FailoverTimeCheck failover_time_;
   HeartbeatCheck heartbeat_;
   DisconnectCheck disconnects_;
+  RetryCheck retries_;
+  ConsequenceCheck consequences_;
+  std::vector<ServerSettings> servers_;
+  std::uint64_t breaks_[max_paths]{};
+  TaskId owners_[max_paths]{};  // Of each client: who is opening or closing its session.
   PerEnd<std::string_view> last_errors_;
-  bool opening_ = false;
+  PathSet opening_ = 0;
   WaitQueue stirred_;
   std::uint64_t stirs_ = 0;
   // siw keeps a caller inside some CM calls for up to minutes, and no stack can interrupt that.

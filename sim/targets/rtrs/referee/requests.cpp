@@ -8,10 +8,11 @@
 
 namespace verbstorm::scenario {
 
-void RequestCheck::submitting(Order& order, bool trusted) {
+void RequestCheck::submitting(Order& order, bool trusted, int client) {
   order.id = ++last_id_;
-  entries_.emplace_hint(entries_.end(), order.id,
-                        Entry{.order = order, .trusted = trusted, .failures_before = failures_});
+  entries_.emplace_hint(
+      entries_.end(), order.id,
+      Entry{.order = order, .trusted = trusted, .failures_before = failures_[client], .client = client});
 }
 
 void RequestCheck::accepted(std::uint64_t id) {
@@ -58,11 +59,18 @@ void RequestCheck::check_outcome(const Entry& entry, int error) {
     report_("unreported-failure",
             fmt::format("request {} completed with success, but the server {}", entry.order.id,
                         entry.runs == 0 ? "never ran it" : "did not answer so"));
-  } else if (error != 0 && error != entry.error && failures_ == entry.failures_before && entry.runs > 0) {
+  } else if (error != 0 && error != entry.error && failures_during(entry) == 0 && entry.runs > 0) {
     report_("wrong-error",
             fmt::format("request {} failed with {}, which the server did not answer, and no path failed",
                         entry.order.id, errno_name(error)));
   }
+}
+
+void RequestCheck::needlessly_aborted(std::uint64_t id) {
+  const auto found = entries_.find(id);
+  if (found == entries_.end() || !found->second.trusted || found->second.error == ECONNABORTED) return;
+  report_("wrong-error",
+          fmt::format("request {} failed with ECONNABORTED, though a path was connected all along", id));
 }
 
 bool RequestCheck::running(const Order& header, std::size_t size, bool write) {
@@ -85,7 +93,7 @@ bool RequestCheck::running(const Order& header, std::size_t size, bool write) {
                         errno_name(entry.error)));
     return false;
   }
-  if (++entry.runs > 1 + failures_ - entry.failures_before) {
+  if (++entry.runs > 1 + failures_during(entry)) {
     report_("duplicate-request",
             fmt::format("the server ran request {} again, with no failover to explain it", header.id));
   }
@@ -99,13 +107,13 @@ void RequestCheck::answered(std::uint64_t id, int error) {
   if (error != 0) found->second.error = error;
 }
 
-void RequestCheck::distrust_all() {
-  for (auto& [id, entry] : entries_) entry.trusted = false;
+void RequestCheck::distrust(int client) {
+  for (auto& [id, entry] : entries_) entry.trusted &= entry.client != client;
 }
 
-void RequestCheck::closed() {
+void RequestCheck::closed(int client) {
   for (const auto& [id, entry] : entries_) {
-    if (entry.fate != Fate::in_flight || !entry.accepted) continue;
+    if (entry.fate != Fate::in_flight || !entry.accepted || entry.client != client) continue;
     report_("lost-request",
             fmt::format("request {} was accepted, and the session closed without completing it", id));
     return;

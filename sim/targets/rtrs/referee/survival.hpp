@@ -14,6 +14,10 @@ constexpr PathSet only(int path) {
   return path < 0 || path >= max_paths ? every_path : 1U << path;
 }
 
+constexpr PathSet paths_of(int client, int paths_each) {
+  return ((1U << paths_each) - 1) << (client * paths_each);
+}
+
 // The paths that use the same link and devices as this one.
 constexpr PathSet sharing_link(const NetworkShape& shape, int path) {
   if (path < 0) return every_path;

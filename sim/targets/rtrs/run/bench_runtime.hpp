@@ -25,6 +25,7 @@ class BenchRuntime : public rtrs::rt::Runtime {
   void note(const rtrs::rt::Note& note) override;
 
  protected:
+  [[nodiscard]] Stage& stage() const { return stage_; }
   BenchRuntime(Stage& stage, HeapWatch& heap, int paths, bool watches_atomics);
   // Puts it in the story that the calling task is taken off the CPU. Needs the environment's lock.
   void record_pause(Duration length);

@@ -72,7 +72,7 @@ std::uint64_t points_of_setup(const Scenario& scenario) {
       depth = std::max(depth, start->settings->queue_depth);
   });
   const ClientSettings& client = scenario.client;
-  const int connections = client.paths * (1 + client.io_connections + client.poll_connections);
+  const int connections = scenario.all_paths() * (1 + client.io_connections + client.poll_connections);
   return for_each_chunk * static_cast<std::uint64_t>(depth) * static_cast<std::uint64_t>(connections);
 }
 

@@ -1,7 +1,11 @@
 #include "sim/targets/rtrs/run/fiber_runtime.hpp"
 
+#include <algorithm>
 #include <cassert>
 #include <cerrno>
+
+#include "sim/targets/rtrs/referee/referee.hpp"
+#include "sim/targets/rtrs/run/hang.hpp"
 
 namespace verbstorm::scenario {
 
@@ -37,6 +41,18 @@ FiberRuntime::FiberRuntime(sched::FiberEnvironment& environment, Stage& stage, H
   if (last_id > UINT32_MAX / 2) last_id = 0;
   id_base_ = last_id;
   scheduler_.on_pause([this](Duration length) { record_pause(length); });
+  // ThreadSanitizer would take the tests for some task's accesses.
+  if (!tsan::enabled) scheduler_.on_lull([this] { find_lost_wakeups(); });
+}
+
+// A timeout, or a notification that was meant for something else, would soon hide one.
+void FiberRuntime::find_lost_wakeups() {
+  // Whoever is kept inside a CM call may be on its way to notify.
+  if (stage().referee == nullptr || stage().referee->in_blocking_call()) return;
+  for (const Waiter& waiter : waiters_) {
+    if (waiter.mutex->owner != 0 || !(*waiter.ready)()) continue;
+    return stage().recorder.report(explain_lost_wakeup(waiter.task, environment_, stage()));
+  }
 }
 
 rt::ThreadHandle FiberRuntime::spawn(const char* name, std::function<void()> body) {
@@ -93,14 +109,18 @@ void FiberRuntime::let_go(Waitable& mutex) {
   scheduler_.wake_first(mutex.queue);
 }
 
-bool FiberRuntime::wait(rt::ConditionState& condition, rt::MutexState& mutex, Time deadline) {
+bool FiberRuntime::wait(rt::ConditionState& condition, rt::MutexState& mutex, Time deadline,
+                        const std::function<bool()>& ready) {
   const tsan::Unobserved unobserved;
   Waitable& state = Waitable::in(condition);
   const ObjectRef object = identify(ObjectKind::condition, state.id);
   // A notifier that does not take the lock can slip in between the caller's test and its sleep.
   scheduler_.point(object);
   let_go(Waitable::in(mutex));
+  const TaskId self = scheduler_.current();
+  waiters_.push_back({self, &Waitable::in(mutex), &ready});
   const bool in_time = scheduler_.wait(&state.queue, deadline, {"", object});
+  waiters_.erase(std::ranges::find(waiters_, self, &Waiter::task));
   lock(mutex);
   return in_time;
 }

@@ -15,7 +15,8 @@ class FiberRuntime final : public BenchRuntime {
   std::uintptr_t current_thread() override;
   void lock(rtrs::rt::MutexState& mutex) override;
   void unlock(rtrs::rt::MutexState& mutex) override;
-  bool wait(rtrs::rt::ConditionState& condition, rtrs::rt::MutexState& mutex, Time deadline) override;
+  bool wait(rtrs::rt::ConditionState& condition, rtrs::rt::MutexState& mutex, Time deadline,
+            const std::function<bool()>& ready) override;
   void notify_one(rtrs::rt::ConditionState& condition) override;
   void notify_all(rtrs::rt::ConditionState& condition) override;
   void touch(rtrs::rt::AtomicState& atomic) override;
@@ -35,6 +36,13 @@ class FiberRuntime final : public BenchRuntime {
 
  private:
   struct Waitable;
+  // A task that sleeps on a condition.
+  struct Waiter {
+    TaskId task;
+    const Waitable* mutex;
+    const std::function<bool()>* ready;
+  };
+  void find_lost_wakeups();
   ObjectRef identify(ObjectKind kind, std::uint32_t& id);
   void acquire(Waitable& mutex);
   void let_go(Waitable& mutex);
@@ -43,6 +51,7 @@ class FiberRuntime final : public BenchRuntime {
   sched::Scheduler& scheduler_;
   sched::Descriptors& descriptors_;
   std::uint32_t id_base_ = 0;
+  std::vector<Waiter> waiters_;
 };
 
 }  // namespace verbstorm::scenario

@@ -74,4 +74,15 @@ std::optional<Finding> explain_ending(sched::StopReason ending, sched::FiberEnvi
   return finding;
 }
 
+Finding explain_lost_wakeup(TaskId task, sched::FiberEnvironment& environment, Stage& stage) {
+  const std::vector<Sleeper> sleepers = environment.scheduler().sleepers();
+  const Sleeper& sleeper = *std::ranges::find(sleepers, task, &Sleeper::task);
+  const std::string who = environment.task_name(task);
+  Finding finding{"lost-wakeup",
+                  fmt::format("what \"{}\" waits for has come about, and nothing woke it", who)};
+  if (stage.recorder.tracing())
+    finding.stacks = {{fmt::format("\"{}\" waits at", who), symbolise(sleeper.stack)}};
+  return finding;
+}
+
 }  // namespace verbstorm::scenario

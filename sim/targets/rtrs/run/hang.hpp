@@ -12,4 +12,7 @@ namespace verbstorm::scenario {
 std::optional<Finding> explain_ending(sched::StopReason ending, sched::FiberEnvironment& environment,
                                       Stage& stage);
 
+// The task sleeps, though what it waits for has come about.
+Finding explain_lost_wakeup(TaskId task, sched::FiberEnvironment& environment, Stage& stage);
+
 }  // namespace verbstorm::scenario

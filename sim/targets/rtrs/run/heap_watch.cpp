@@ -13,6 +13,7 @@
 #include <span>
 #include <utility>
 
+#include "rtrs/rnbd/files.hpp"
 #include "rtrs/runtime/runtime.hpp"
 #include "sim/core/flat_map.hpp"
 #include "sim/sched/sanitizers.hpp"
@@ -37,17 +38,18 @@ struct CodeRange {
   bool holds(const void* address) const { return reinterpret_cast<std::uintptr_t>(address) - begin < size; }
 };
 
-CodeRange library_code() {
+// Of the library that holds this function.
+template <typename Function>
+CodeRange library_code(Function* function) {
   const auto visit = [](dl_phdr_info* module, std::size_t /*size*/, void* result) {
+    CodeRange& found = *static_cast<CodeRange*>(result);
     for (const auto& segment : std::span(module->dlpi_phdr, module->dlpi_phnum)) {
       const CodeRange range{module->dlpi_addr + segment.p_vaddr, segment.p_memsz};
-      if (segment.p_type == PT_LOAD && range.holds(reinterpret_cast<void*>(&rtrs::rt::set_runtime))) {
-        *static_cast<CodeRange*>(result) = range;
-      }
+      if (segment.p_type == PT_LOAD && found.begin - range.begin < range.size) found = range;
     }
     return 0;
   };
-  CodeRange range;
+  CodeRange range{reinterpret_cast<std::uintptr_t>(function)};
   ::dl_iterate_phdr(visit, &range);
   return range;
 }
@@ -56,7 +58,8 @@ struct Watch {
   std::atomic<bool> on{false};
   bool threaded = false;
   bool keep_stacks = false;
-  CodeRange library;
+  CodeRange stack;
+  CodeRange rnbd;
   std::atomic_flag busy;
   FlatMap<Block, OnMalloc>* blocks = nullptr;  // By address, while a HeapWatch lives.
   std::uint64_t serial = 0;
@@ -103,7 +106,8 @@ void forget(void* address) {
 
 void* take(std::size_t size, const void* caller) noexcept {
   void* address = std::malloc(std::max<std::size_t>(size, 1));
-  if (watch.on.load(std::memory_order_relaxed) && watch.library.holds(caller) && address != nullptr) {
+  if (watch.on.load(std::memory_order_relaxed) && (watch.stack.holds(caller) || watch.rnbd.holds(caller)) &&
+      address != nullptr) {
     remember(address, size, caller);
   }
   return address;
@@ -123,7 +127,10 @@ void give_back(void* address) noexcept {
 }  // namespace
 
 HeapWatch::HeapWatch(bool threaded, bool keep_stacks) {
-  if (watch.library.size == 0) watch.library = library_code();
+  if (watch.stack.size == 0) {
+    watch.stack = library_code(&rtrs::rt::set_runtime);
+    watch.rnbd = library_code(&rtrs::rnbd::set_files);
+  }
   watch.threaded = threaded;
   watch.keep_stacks = keep_stacks;
   watch.peak = 0;

@@ -82,9 +82,10 @@ void ThreadRuntime::unlock(rt::MutexState& mutex) {
   if (holds_) maybe_hold(__builtin_return_address(0));
 }
 
-bool ThreadRuntime::wait(rt::ConditionState& condition, rt::MutexState& mutex, Time deadline) {
+bool ThreadRuntime::wait(rt::ConditionState& condition, rt::MutexState& mutex, Time deadline,
+                         const std::function<bool()>& ready) {
   const Waiting waiting("a condition", __builtin_return_address(0));
-  return standard_.wait(condition, mutex, deadline);
+  return standard_.wait(condition, mutex, deadline, ready);
 }
 
 int ThreadRuntime::poll(std::span<pollfd> descriptors, Time deadline) {

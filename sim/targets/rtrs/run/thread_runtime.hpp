@@ -25,7 +25,8 @@ class ThreadRuntime final : public BenchRuntime {
   std::uintptr_t current_thread() override { return standard_.current_thread(); }
   void lock(rtrs::rt::MutexState& mutex) override;
   void unlock(rtrs::rt::MutexState& mutex) override;
-  bool wait(rtrs::rt::ConditionState& condition, rtrs::rt::MutexState& mutex, Time deadline) override;
+  bool wait(rtrs::rt::ConditionState& condition, rtrs::rt::MutexState& mutex, Time deadline,
+            const std::function<bool()>& ready) override;
   void notify_one(rtrs::rt::ConditionState& condition) override { standard_.notify_one(condition); }
   void notify_all(rtrs::rt::ConditionState& condition) override { standard_.notify_all(condition); }
   void touch(rtrs::rt::AtomicState& /*atomic*/) override {}

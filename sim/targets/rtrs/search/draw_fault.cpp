@@ -136,7 +136,7 @@ faults::Fault FaultDrawer::draw(std::size_t phase) {
 
   faults::Fault fault{.at = chosen->at, .side = chosen->side};
   if (fault.side == Side::none) fault.side = dice_.among({Side::client, Side::server});
-  if (scenario_.client.paths > 1 && dice_.one_in(3)) fault.path = dice_.below(scenario_.client.paths);
+  if (scenario_.all_paths() > 1 && dice_.one_in(3)) fault.path = dice_.below(scenario_.all_paths());
   fault.nth.first = fault.nth.last = static_cast<std::uint32_t>(dice_.small(dice_.one_in(2) ? 2 : 12));
   if (chosen->actions[kind].empty()) {
     fault.action = timing_action(phase);

@@ -1,8 +1,11 @@
 #include "sim/targets/rtrs/search/draw_scenario.hpp"
 
+#include <algorithm>
 #include <cerrno>
 
 #include "sim/targets/rtrs/search/draw_fault.hpp"
+#include "sim/targets/rtrs/search/draw_peer.hpp"
+#include "sim/targets/rtrs/search/draw_rnbd.hpp"
 
 namespace verbstorm::scenario {
 namespace {
@@ -44,14 +47,17 @@ class StepDrawer {
       : dice_(dice),
         scenario_(scenario),
         faults_(dice, scenario),
-        kinds_(dice, {6, 5, 2, 3, 2, 2, 3, 2, 7, 2, 3, 2, 1}),
+        kinds_(dice, {is_rnbd() ? 10 : 6, 5, 2, 3, 2, is_rnbd() ? 6 : 2, is_rnbd() ? 1 : 5, 2, 7,
+                      is_rnbd() ? 4 : 2, 3, 2, 1, 1}),
         changes_(dice, {1, 1, 1, 1, 1}) {}
 
   Steps story() {
     Steps steps;
     if (dice_.one_in(6)) add_application(steps);
-    add_open(steps);
-    if (dice_.one_in(2)) steps.push_back({io(false)});
+    for (client_ = 0; client_ < scenario_.clients; ++client_) {
+      add_open(steps);
+      if (dice_.one_in(2)) steps.push_back({io(false)});
+    }
     for (int left = dice_.between(1, 7); left > 0; --left) add_any(steps, 0);
     steps.push_back({Converge{}});
     return steps;
@@ -62,6 +68,7 @@ class StepDrawer {
 
   // In the order of the weights in kinds_.
   void add_any(Steps& steps, int depth) {
+    client_ = dice_.below(scenario_.clients);
     switch (kinds_.draw(dice_)) {
       case 0:
         return steps.push_back({io(dice_.one_in(2))});
@@ -87,12 +94,17 @@ class StepDrawer {
         return add_parallel(steps, depth);
       case 11:
         return add_stall(steps);
-      default:
+      case 12:
         return add_repeat(steps, depth);
+      default:
+        return add_probe(steps);
     }
   }
 
-  int path() { return dice_.below(scenario_.client.paths); }
+  [[nodiscard]] bool is_rnbd() const { return scenario_.service == Service::rnbd; }
+  [[nodiscard]] int first_path() const { return client_ * scenario_.client.paths; }
+  int path() { return first_path() + dice_.below(scenario_.client.paths); }
+  int server() { return dice_.below(scenario_.servers); }
 
   Step sleep() {
     if (dice_.one_in(6)) return {Sleep{scenario_.client.heartbeat_interval * dice_.between(8, 80)}};
@@ -100,14 +112,18 @@ class StepDrawer {
   }
 
   Io io(bool wait) {
-    return {.count = dice_.among({1, 2, 4, 8, 16, 24}),
-            .size = dice_.among({0U, 1U, 61U, 512U, 512U, 4096U}),
+    const std::uint32_t room = scenario_.server.chunk_size - header_room;
+    Io load{.count = dice_.among({1, 2, 4, 8, 16, 24}),
+            .size = dice_.among({0U, 1U, 61U, 512U, 512U, 512U, 4096U, room}),
             .depth = dice_.between(1, scenario_.server.queue_depth + 1),
             .mix = dice_.among({Io::Mix::write, Io::Mix::read, Io::Mix::both, Io::Mix::both}),
-            .segments = dice_.among({1, 1, 2, 3}),
+            .segments = dice_.one_in(8) ? dice_.among({5, 6, 128}) : dice_.among({1, 1, 2, 3}),
             .zero_copy = dice_.one_in(3),
             .via = dice_.one_in(4) ? dice_.among({Io::Via::admin, Io::Via::polled}) : Io::Via::io,
-            .wait = wait};
+            .wait = wait,
+            .client = client_};
+    if (dice_.one_in(12)) load.header = header_room - 32;
+    return is_rnbd() ? as_block_io(dice_, load, scenario_.server) : load;
   }
 
   // An operation on an idle session meets little of the code that it could break.
@@ -119,13 +135,18 @@ class StepDrawer {
   void add_open(Steps& steps) {
     const bool faulty = dice_.one_in(2);
     if (faulty) steps.push_back({Inject{faults_.while_connecting()}});
-    const Open open{.paths = dice_.one_in(8) ? 1 + path() : 0};
+    Open open{.paths = dice_.one_in(8) ? dice_.between(1, scenario_.client.paths) : 0,
+              .client = client_,
+              .server = server()};
+    if (keeps_names_) open.name = dice_.one_in(3) ? "0" : std::to_string(client_);
+    if (is_rnbd() && dice_.one_in(6)) steps.push_back({with_odd_device(dice_, open)});
+    if (is_rnbd() && shares_devices_) open = with_shared_device(dice_, open);
     steps.push_back({open});
     if (faulty) steps.push_back({open});  // If the first failed, the steps that follow still get a session.
   }
 
   void add_reopen(Steps& steps) {
-    add_under_load(steps, {Close{}});
+    add_under_load(steps, {Close{client_}});
     if (!dice_.one_in(4)) add_open(steps);
   }
 
@@ -156,20 +177,57 @@ class StepDrawer {
   }
 
   void add_server_restart(Steps& steps) {
-    add_under_load(steps, {StopServer{}});
+    StartServer start{.server = server()};
+    add_under_load(steps, {StopServer{dice_.one_in(4), start.server}});
     if (dice_.one_in(3)) steps.push_back(sleep());
     if (dice_.one_in(4)) steps.push_back({Inject{faults_.while_connecting()}});
-    StartServer start;
-    if (dice_.one_in(2)) start.settings = draw_server(dice_, scenario_.server.heartbeat_interval);
-    if (!dice_.one_in(6)) steps.push_back({start});
+    if (dice_.one_in(2)) start.settings = changed_server();
+    if (dice_.one_in(6)) return;
+    steps.push_back({start});
+    // After a crash, one path may then reach the new server while another believes in the old.
+    if (dice_.one_in(2)) add_under_load(steps, {PathControl{PathControl::Verb::reconnect, path()}});
+    if (start.settings && start.settings->limited()) add_reopen(steps);
+  }
+
+  ServerSettings changed_server() {
+    ServerSettings settings = draw_server(dice_, scenario_.server.heartbeat_interval);
+    if (dice_.one_in(3)) settings.queue_depth = scenario_.server.queue_depth;
+    settings.in_memory = scenario_.server.in_memory;
+    settings.read_only = is_rnbd() && dice_.one_in(4);
+    if (!dice_.one_in(4)) return settings;
+    const int limit = dice_.below(3);
+    if (limit == 0) settings.max_sessions = 1;
+    if (limit == 1) settings.max_connections = dice_.between(1, 2 * scenario_.all_paths());
+    if (limit == 2)
+      settings.max_memory = settings.chunk_size * static_cast<std::uint32_t>(settings.queue_depth);
+    return settings;
   }
 
   void add_application(Steps& steps) {
+    if (is_rnbd()) return add_disk_trouble(steps);
     Application application;
     if (!dice_.one_in(4)) application.delay = faults_.duration();
-    if (dice_.one_in(5)) application.fail_requests = EIO;
+    if (dice_.one_in(4)) application.fail_requests = dice_.among({EIO, ENOSPC});
     if (dice_.one_in(8)) application.refuse_sessions = EACCES;
+    if (dice_.one_in(3))
+      application.fail_by = dice_.among({Application::Manner::dropping, Application::Manner::throwing});
     steps.push_back({application});
+  }
+
+  void add_disk_trouble(Steps& steps) {
+    steps.push_back({draw_disk(dice_, faults_.duration())});
+    steps.push_back({io(dice_.one_in(2))});
+  }
+
+  void add_probe(Steps& steps) {
+    using enum Probe::Kind;
+    steps.push_back(
+        {Probe{is_rnbd() && !dice_.one_in(4) ? messages : dice_.among({options, calls, calls}), client_}});
+  }
+
+  // What keeps requests waiting on the server.
+  [[nodiscard]] Step slowness(Duration delay) const {
+    return is_rnbd() ? Step{Disk{.delay = delay, .cold = true}} : Step{Application{delay}};
   }
 
   // Some requests stay on the server while the client is disturbed and comes back to the same blocks.
@@ -182,21 +240,21 @@ class StepDrawer {
     // Requests that are ahead, and soon done, give the stalled ones other permits than a later load will
     // take.
     if (!dice_.one_in(3))
-      steps.insert(
-          steps.end(),
-          {{Application{1ms}}, {Io{.size = 2, .mix = Io::Mix::read, .wait = false}}, {Sleep{500us}}});
+      steps.insert(steps.end(), {slowness(1ms),
+                                 {Io{.size = 1024, .mix = Io::Mix::read, .wait = false, .client = client_}},
+                                 {Sleep{500us}}});
     if (dice_.one_in(2)) load.count = 1;
-    steps.insert(steps.end(), {{Application{scenario_.client.heartbeat_interval * dice_.between(1, 8)}},
+    steps.insert(steps.end(), {slowness(scenario_.client.heartbeat_interval * dice_.between(1, 8)),
                                {load},
                                {Sleep{1ms}},
-                               {Application{dice_.among<Duration>({10us, 1ms})}}});
+                               slowness(dice_.among<Duration>({10us, 1ms}))});
     const bool silent = dice_.one_in(2);
     if (silent) steps.push_back({NetworkChange{NetworkChange::Verb::blackhole, first}});
     if (dice_.one_in(3)) {
       add_reopen(steps);
     } else {
       for (int each = 0; each < scenario_.client.paths; ++each)
-        steps.push_back({PathControl{Verb::disconnect, each}});
+        steps.push_back({PathControl{Verb::disconnect, first_path() + each}});
       steps.push_back({PathControl{Verb::reconnect, path()}});
     }
     load.wait = true;
@@ -216,28 +274,27 @@ class StepDrawer {
     if (dice_.one_in(3)) add_path_control(steps);
   }
 
-  Mutation mutation(Side role) {
-    PeerField field = dice_.among(peer_fields());
-    while (sender(field.message) != role) field = dice_.among(peer_fields());
-    const int nth = dice_.among({1, 1, 2});
-    if (dice_.one_in(2)) {
-      return {dice_.among({Mutation::How::omit, Mutation::How::repeat, Mutation::How::late}), field.message,
-              nth};
-    }
-    const ServerSettings& server = scenario_.server;
-    const std::uint32_t edge = dice_.among({0U, 1U, static_cast<std::uint32_t>(server.queue_depth), 4096U,
-                                            server.chunk_size, field.highest / 2 + 1, field.highest});
-    return {Mutation::How::set, field.message, nth, field.field,
-            std::min(edge + dice_.among({0U, 0U, 1U, UINT32_MAX}), field.highest)};
+  void add_scripted_client(Steps& steps) {
+    ScriptedPeer peer = draw_peer(dice_, Side::client, scenario_.server);
+    peer.path = path();
+    peer.server = server();
+    // A header can be rewritten only under a request that is kept waiting.
+    const bool rewrites = std::ranges::count(peer.mutations, Mutation::How::rewrite, &Mutation::how) > 0;
+    if (rewrites && !is_rnbd()) steps.push_back(slowness(1ms));
+    steps.push_back({std::move(peer)});
   }
 
   void add_scripted_peer(Steps& steps) {
-    ScriptedPeer peer{.role = dice_.among({Side::client, Side::server})};
-    if (peer.role == Side::client) peer.path = path();
-    for (int left = dice_.small(3); left > 0; --left) peer.mutations.push_back(mutation(peer.role));
-    if (peer.role == Side::client) return steps.push_back({peer});
+    if (!dice_.one_in(3)) {
+      for (int left = dice_.small(3); left > 0; --left) add_scripted_client(steps);
+      return;
+    }
+    // A scripted server would tell an RNBD client that it had stored what it has not.
+    if (is_rnbd()) return add_probe(steps);
+    ScriptedPeer peer = draw_peer(dice_, Side::server, scenario_.server);
+    peer.server = server();
     if (dice_.one_in(2)) {
-      steps.insert(steps.end(), {{Close{}}, {peer}, {Open{}}});
+      steps.insert(steps.end(), {{Close{client_}}, {peer}, {Open{.client = client_, .server = peer.server}}});
     } else {
       steps.insert(steps.end(), {{peer}, {PathControl{PathControl::Verb::reconnect, path()}}});
     }
@@ -268,6 +325,9 @@ class StepDrawer {
   FaultDrawer faults_;
   Swarm kinds_;
   Swarm changes_;
+  const bool keeps_names_ = dice_.one_in(4);
+  const bool shares_devices_ = dice_.one_in(2);
+  int client_ = 0;  // Whose the steps are that are being drawn.
 };
 
 }  // namespace
@@ -278,6 +338,14 @@ Scenario draw_scenario(Dice& dice) {
                     .lenient = true};
   scenario.server = draw_server(dice, dice.one_in(4) ? 2 * heartbeat_interval : heartbeat_interval);
   scenario.client = draw_client(dice, dice.one_in(4) ? 2 * heartbeat_interval : heartbeat_interval);
+  if (dice.one_in(5)) scenario.service = Service::rnbd;
+  scenario.server.in_memory = scenario.service == Service::rnbd && dice.one_in(4);
+  if (dice.one_in(scenario.service == Service::rnbd ? 2 : 6)) {
+    scenario.clients = dice.among({2, 2, 3});
+    scenario.client.paths = dice.between(1, 4 - scenario.clients);
+    scenario.client.devices = 0;
+    scenario.servers = dice.one_in(3) ? 2 : 1;
+  }
   scenario.steps = StepDrawer(dice, scenario).story();
   return scenario;
 }

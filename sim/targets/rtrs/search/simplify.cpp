@@ -102,18 +102,24 @@ void vary(const Step& step, const OfferStep& offer) {
   if (const auto* io = std::get_if<Io>(&step.action)) {
     auto variations = variations_of(*io, offer);
     variations.lower(&Io::count, 1);
-    variations.reset(&Io::depth, &Io::segments, &Io::size, &Io::mix, &Io::zero_copy, &Io::via, &Io::wait);
+    variations.reset(&Io::depth, &Io::segments, &Io::size, &Io::mix, &Io::zero_copy, &Io::via, &Io::wait,
+                     &Io::client, &Io::header, &Io::at);
   } else if (const auto* inject = std::get_if<Inject>(&step.action)) {
     vary(inject->fault, [&](faults::Fault fault) { offer({Inject{std::move(fault)}}); });
   } else if (const auto* repeat = std::get_if<Repeat>(&step.action)) {
     variations_of(*repeat, offer).lower(&Repeat::times, 2);
   } else if (const auto* open = std::get_if<Open>(&step.action)) {
-    variations_of(*open, offer).reset(&Open::paths);
+    variations_of(*open, offer)
+        .reset(&Open::paths, &Open::client, &Open::server, &Open::name, &Open::device, &Open::access);
+  } else if (const auto* disk = std::get_if<Disk>(&step.action)) {
+    variations_of(*disk, offer)
+        .reset(&Disk::delay, &Disk::fail, &Disk::times, &Disk::short_transfers, &Disk::cold);
   } else if (const auto* start = std::get_if<StartServer>(&step.action)) {
     variations_of(*start, offer).reset(&StartServer::settings);
   } else if (const auto* application = std::get_if<Application>(&step.action)) {
     variations_of(*application, offer)
-        .reset(&Application::delay, &Application::fail_requests, &Application::refuse_sessions);
+        .reset(&Application::delay, &Application::fail_requests, &Application::refuse_sessions,
+               &Application::fail_by);
   } else if (const auto* change = std::get_if<NetworkChange>(&step.action)) {
     variations_of(*change, offer)
         .reset(&NetworkChange::hardware, &NetworkChange::one_way, &NetworkChange::path);
@@ -121,7 +127,7 @@ void vary(const Step& step, const OfferStep& offer) {
     variations_of(*control, offer).reset(&PathControl::path);
   } else if (const auto* peer = std::get_if<ScriptedPeer>(&step.action)) {
     auto variations = variations_of(*peer, offer);
-    variations.reset(&ScriptedPeer::path);
+    variations.reset(&ScriptedPeer::path, &ScriptedPeer::rounds);
     for (std::size_t i = 0; i < peer->mutations.size(); ++i)
       variations.set(&ScriptedPeer::mutations, without(peer->mutations, i, 1));
   }
@@ -138,6 +144,8 @@ void soften(const Steps& steps, const OfferSteps& offer) {
 struct Needs {
   int paths = 1;
   std::uint32_t io_size = 0;
+  int clients = 1;
+  bool second_server = false;
 };
 
 Needs needs_of(const Scenario& scenario) {
@@ -148,6 +156,9 @@ Needs needs_of(const Scenario& scenario) {
         [&](const auto& action) {
           if constexpr (requires { action.path; }) needs.paths = std::max(needs.paths, action.path + 1);
           if constexpr (requires { action.paths; }) needs.paths = std::max(needs.paths, action.paths);
+          if constexpr (requires { action.client; })
+            needs.clients = std::max(needs.clients, action.client + 1);
+          if constexpr (requires { action.server; }) needs.second_server |= action.server > 0;
           if constexpr (requires { action.fault; })
             needs.paths = std::max(needs.paths, action.fault.path + 1);
           if constexpr (requires { action.size; }) needs.io_size = std::max(needs.io_size, action.size);
@@ -161,7 +172,12 @@ void vary_settings(const Scenario& scenario, Variations<Scenario>& whole) {
   const Needs needs = needs_of(scenario);
   Variations<ClientSettings> client(scenario.client,
                                     [&](ClientSettings varied) { whole.set(&Scenario::client, varied); });
-  if (scenario.client.paths > needs.paths) client.set(&ClientSettings::paths, scenario.client.paths - 1);
+  if (scenario.clients > needs.clients && scenario.all_paths() - scenario.client.paths >= needs.paths)
+    whole.set(&Scenario::clients, scenario.clients - 1);
+  if (!needs.second_server) whole.reset(&Scenario::servers);
+  if (scenario.client.paths > std::max(1, scenario.client.devices) &&
+      scenario.all_paths() - scenario.clients >= needs.paths)
+    client.set(&ClientSettings::paths, scenario.client.paths - 1);
   client.reset(&ClientSettings::devices, &ClientSettings::ipv6, &ClientSettings::io_connections,
                &ClientSettings::poll_connections, &ClientSettings::invalidate_reads, &ClientSettings::policy,
                &ClientSettings::connect_timeout, &ClientSettings::reconnect_delay,
@@ -172,7 +188,7 @@ void vary_settings(const Scenario& scenario, Variations<Scenario>& whole) {
   if (needs.io_size <= ServerSettings{}.chunk_size / 2) server.reset(&ServerSettings::chunk_size);
   server.reset(&ServerSettings::queue_depth, &ServerSettings::always_invalidate,
                &ServerSettings::heartbeat_interval, &ServerSettings::heartbeat_misses,
-               &ServerSettings::handshake_timeout);
+               &ServerSettings::handshake_timeout, &ServerSettings::in_memory);
 }
 
 }  // namespace
