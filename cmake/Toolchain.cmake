@@ -12,6 +12,7 @@ endif()
 
 set(VERBSTORM_SANITIZER "" CACHE STRING "asan (with UBSan), tsan, or empty")
 option(VERBSTORM_SANITIZE_ALL "Instrument the whole bench, not only what judges the stack" OFF)
+option(VERBSTORM_COVERAGE "Count the lines of rtrs/ that are reached, for ci/coverage" OFF)
 option(VERBSTORM_WERROR "Treat warnings as errors, as the project's own CI does" OFF)
 
 # Most of a file's cost is the templates that its neighbours instantiate too, so a target's files are compiled a

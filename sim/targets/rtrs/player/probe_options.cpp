@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <mutex>
+
 #include "sim/targets/rtrs/player/probes.hpp"
 #include "sim/targets/rtrs/referee/referee.hpp"
 

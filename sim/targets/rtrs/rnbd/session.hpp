@@ -30,8 +30,11 @@ class Session : public ClientDriver {
 
   std::vector<PathView> paths() override {
     std::vector<PathView> views = transport_->paths();
-    const bool usable = client_->wait_until_open({}).has_value();
-    for (PathView& view : views) view.connected = view.connected && usable;
+    if (client_->wait_until_open({})) return views;
+    for (PathView& view : views) {
+      view.connected = false;
+      view.inflight = 0;  // What reopens the device is the client's own.
+    }
     return views;
   }
 
