@@ -75,7 +75,8 @@ def checks(code: str, text: str) -> Iterator[Change]:
         end = end_of_brackets(code, found.end() - 1)
         if re.match(r"\s*(\{\s*)?(return|continue|break|fail|failed)\b", code[end + 1:]):
             start = max(found.end(), code.rfind("; ", found.end(), end) + 2)
-            yield start, end, f"({text[start:end]}) && false"
+            condition = text[start:end]
+            yield start, end, f"{condition}; false" if condition.startswith("const ") else f"({condition}) && false"
     for found in re.finditer(r"\bRTRS_TRY(?=\()", code):
         yield found.start(), found.end(), "(void)"
 

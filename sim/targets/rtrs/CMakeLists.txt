@@ -13,7 +13,7 @@ endforeach()
 
 if(BUILD_TESTING)
   verbstorm_tests(scenario_test SOURCES kernel_limits_test.cpp play_test.cpp format/format_test.cpp
-                  player/workload_test.cpp referee/referee_test.cpp
+                  peer/rules_test.cpp player/workload_test.cpp referee/referee_test.cpp rnbd/model_test.cpp
                   LINK verbstorm_rtrs_run)
   verbstorm_link_pipeline(scenario_test)
   set_source_files_properties(format/format_test.cpp PROPERTIES

@@ -119,7 +119,8 @@ TEST(Version1, KeepsItsSteps) {
       {Repeat{2, {{Close{}}}}},
   };
   ASSERT_EQ(scenario.steps.size(), expected.size());
-  std::set<std::string_view> names{"close", "crash_server"};  // The second came after the file.
+  std::set<std::string_view> names{"close", "crash_server", "disk",
+                                   "probe"};  // All but the first came after the file.
   for (std::size_t at = 0; at < expected.size(); ++at) {
     EXPECT_TRUE(scenario.steps[at] == expected[at])
         << to_yaml(scenario.steps[at]) << " is not " << to_yaml(expected[at]);
@@ -155,6 +156,22 @@ TEST(Saving, LeavesOutDefaults) {
   EXPECT_EQ(to_yaml(scenario),
             "version: 1\nname: n\nclient: {paths: 2}\nsteps:\n  - open\n  - io: {count: 3}\n"
             "  - start_server: {queue_depth: 4}\n");
+}
+
+TEST(Refusals, NameWhatASecondClientOrRnbdNeeds) {
+  const std::pair<const char*, const char*> cases[] = {
+      {"steps: [open: {client: 1}]", "set clients: 2"},
+      {"steps: [start_server: {server: 1}]", "set servers: 2"},
+      {"{clients: 3, client: {paths: 3}, steps: [open]}", "9 paths in all"},
+      {"steps: [open: {device: small}]", "set service: rnbd"},
+      {"steps: [io: {mix: flush}]", "set service: rnbd"},
+      {"steps: [disk: {fail: EIO}]", "set service: rnbd"},
+      {"steps: [probe: messages]", "set service: rnbd"},
+      {"{service: rnbd, steps: [application: {delay: 1s}]}", "RNBD has no 'application'"},
+      {"{service: rnbd, steps: [scripted_server]}", "does not speak RNBD"},
+      {"{clients: 2, server: {implementation: kernel}, steps: [open]}", "remove 'clients'"},
+      {"steps: [scripted_client: {twists: [{rewrite: read.type}]}]", "'rewrite' needs a value"}};
+  for (const auto& [text, advice] : cases) EXPECT_THAT(refusal(text), testing::HasSubstr(advice)) << text;
 }
 
 TEST(Saving, KeepsAwkwardText) {

@@ -156,7 +156,7 @@ class ScriptedClient {
         .path = path,
         .session = session_,
         .first = cue.value(Field::first, 1) != 0});
-    message.back() = static_cast<std::byte>(cue.value(Field::extensions, iwarp ? 1 : 0));
+    message.back() = static_cast<std::byte>(extensions_of(cue, iwarp));
     return message;
   }
 

@@ -62,12 +62,17 @@ std::uint32_t RequestFields::header_size() const {
   return (write ? 4 : descriptors == 0 ? 8 : 24) + (sequence ? 8 : 0);
 }
 
+// Bit 0 of the field turns the first extension away from what the device needs.
+std::uint32_t extensions_of(const Cue& cue, bool iwarp) {
+  return cue.value(Field::extensions, 0) ^ (iwarp ? 1 : 0);
+}
+
 Due ServerRules::connect(const Cue& cue, bool iwarp) {
   if (const std::string_view flaw = flaw_of_greeting(cue, iwarp, 6); !flaw.empty()) return {refuse, flaw};
   if (cue.value(Field::size, connection_message_size) < connection_message_size) return {either};
   const std::uint16_t cid = cue.value16(Field::cid, static_cast<std::size_t>(cue.nth - 1));
   const std::uint16_t connections = cue.value16(Field::connections, usual_connections);
-  std::uint32_t extensions = cue.value(Field::extensions, iwarp ? 1 : 0);
+  std::uint32_t extensions = extensions_of(cue, iwarp);
   if ((extensions & 2) == 0) extensions &= 1;  // Epochs need sequence numbers.
   if (connections > 4096) return {refuse, "asks for more than 4096 connections"};
   if (cid >= connections) return {refuse, "has a cid beyond its count of connections"};

@@ -45,6 +45,8 @@ struct RequestFields {
   std::optional<std::uint32_t> sequence;
 };
 
+std::uint32_t extensions_of(const Cue& cue, bool iwarp);
+
 // Follows one client's conversation, in which everything so far has been accepted.
 class ServerRules {
  public:

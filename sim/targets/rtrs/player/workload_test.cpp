@@ -45,13 +45,18 @@ class SwallowingSession final : public ClientDriver {
 
 class SwallowingDriver final : public Driver {
  public:
-  tl::expected<std::shared_ptr<ClientDriver>, int> open(int /*paths*/) override {
+  explicit SwallowingDriver(Referee& referee) : referee_(referee) {}
+  tl::expected<std::shared_ptr<ClientDriver>, int> open(const Open& /*open*/) override {
+    referee_.observe({rtrs::rt::Note::What::state, "CONNECTING", "CONNECTED"}, {Side::client, 0});
     return std::make_shared<SwallowingSession>();
   }
-  tl::expected<std::shared_ptr<ServerDriver>, int> start_server(const ServerSettings& /*settings*/) override {
+  tl::expected<std::shared_ptr<ServerDriver>, int> start_server(int /*server*/,
+                                                                const ServerSettings& /*settings*/) override {
     return tl::unexpected(EOPNOTSUPP);
   }
-  void set_application(const Application& /*application*/) override {}
+
+ private:
+  Referee& referee_;
 };
 
 // Three paths, of which the first and the last share their devices.
@@ -86,10 +91,10 @@ void raise_on(Referee& referee, const std::string& event, int path) {
 std::string stuck_after(const std::string& event, int path) {
   return kinds_found([&](const Scenario& scenario, Stage& stage) {
     Referee& referee = *stage.referee;
-    SwallowingDriver driver;
+    SwallowingDriver driver(referee);
     Endpoints endpoints(scenario, stage, driver);
     Workload workload(scenario, referee, endpoints);
-    ASSERT_EQ(endpoints.open(0), 0);  // With more, the referee would want to have seen them connect.
+    ASSERT_EQ(endpoints.sessions.open({.paths = 1}), 0);
     if (!event.empty()) raise_on(referee, event, path);
     EXPECT_EQ(workload.run({}).first_error, ECONNABORTED);
     EXPECT_GE(referee.now().real, referee.bounds().request);
@@ -114,6 +119,27 @@ std::string down_after(const std::string& event, int path, bool in_an_earlier_li
 
 TEST(StuckRequest, IsAFindingOnceEveryPathHasHadTimeToFail) {
   EXPECT_EQ(stuck_after("", 0), "stuck-request");
+}
+
+TEST(LostWakeup, IsAFindingThoughATimeoutWouldHideIt) {
+  const auto found_if = [](bool notifies) {
+    return kinds_found([=](const Scenario& /*scenario*/, Stage& /*stage*/) {
+      namespace rt = rtrs::rt;
+      rt::Mutex mutex;
+      rt::Condition changed;
+      bool ready = false;
+      const rt::Thread waiter("waiter", [&] {
+        rt::Lock lock(mutex);
+        changed.wait_until(lock, 2s, [&] { return ready; });
+      });
+      rt::runtime().sleep_until(1s);
+      const rt::Lock lock(mutex);
+      ready = true;
+      if (notifies) changed.notify_all();
+    });
+  };
+  EXPECT_EQ(found_if(true), "");
+  EXPECT_EQ(found_if(false), "lost-wakeup");
 }
 
 TEST(Excuses, AnEventThatHarmsNothingExcusesNothing) {

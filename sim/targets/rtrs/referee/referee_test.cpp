@@ -1,9 +1,12 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include "sim/targets/rtrs/referee/consequences.hpp"
 #include "sim/targets/rtrs/referee/data.hpp"
+#include "sim/targets/rtrs/referee/excuses.hpp"
 #include "sim/targets/rtrs/referee/links.hpp"
 #include "sim/targets/rtrs/referee/rest.hpp"
+#include "sim/targets/rtrs/referee/retries.hpp"
 #include "sim/targets/rtrs/referee/setup.hpp"
 #include "sim/targets/rtrs/referee/survival.hpp"
 #include "sim/targets/rtrs/referee/transitions.hpp"
@@ -159,17 +162,86 @@ TEST_F(RtrsCheck, StatesChangeByTheTable) {
 
 TEST_F(RtrsCheck, LinkEventsTakeTurns) {
   LinkCheck links(report);
-  links.client_event(false);
-  links.client_event(true);
+  links.client_event(0, false);
+  links.client_event(0, true);
   links.server_event(&links, true);
   links.server_request(&links);
   EXPECT_EQ(found(), "");
-  links.client_event(true);
+  links.client_event(0, true);
   EXPECT_EQ(found(), "wrong-link-event");
-  links.server_closed();
+  links.server_closed(0);
   EXPECT_EQ(found(), "wrong-link-event");
   links.server_request(&links);
   EXPECT_EQ(found(), "wrong-link-event");
+}
+
+TEST_F(RtrsCheck, ANameIsOneSessionsOnEachServer) {
+  LinkCheck links(report);
+  const int sessions[3]{};
+  links.server_event(&sessions[0], true, 0, "a");
+  links.server_event(&sessions[1], true, 1, "a");
+  EXPECT_EQ(found(), "");
+  links.server_event(&sessions[2], true, 0, "a");
+  EXPECT_EQ(found(), "missed-refusal");
+}
+
+TEST_F(RtrsCheck, OneClientsFailoverExcusesNothingOfAnothers) {
+  const Order order = submitted();
+  serve(order);
+  requests.path_failed(1);
+  serve(order);
+  EXPECT_EQ(found(), "duplicate-request");
+}
+
+TEST_F(RtrsCheck, AnExcuseEndsWithTheConnectionsThatWereStruck) {
+  Excuses excuses;
+  for (const int path : {0, 1}) excuses.new_life(path);
+  excuses.swallow(only(0));
+  EXPECT_EQ(excuses.lost_requests(), only(0));
+  excuses.new_life(0);
+  EXPECT_EQ(excuses.lost_requests(), 0U);
+
+  excuses.set_lossy(only(1), true);
+  excuses.new_life(1);
+  excuses.set_lossy(only(1), false);
+  EXPECT_EQ(excuses.lost_requests(), only(1));
+  excuses.set_script(0, every_path);
+  excuses.set_script(0, 0);
+  excuses.new_life(1);
+  EXPECT_EQ(excuses.scripted(), only(0));
+  excuses.end_life(0);
+  EXPECT_EQ(excuses.lost_requests(), 0U);
+}
+
+TEST_F(RtrsCheck, APathRetriesAfterItsDelayAndAsOftenAsItIsSetTo) {
+  const ClientSettings settings{.reconnect_delay = 1s, .max_reconnect_attempts = 2};
+  const auto after = [&](int tries, Duration pause, bool closes) {
+    RetryCheck check(report, settings, 10ms);
+    Time now{};
+    for (const Transition& change : {comes_up, goes_down}) check.changed(change, false, at(now));
+    for (; tries > 0; --tries) {
+      check.changed({client_end, State::reconnecting, State::connecting}, false, at(now += pause));
+      check.changed({client_end, State::connecting_err, State::reconnecting}, false, at(now));
+    }
+    if (closes) check.changed({client_end, State::reconnecting, State::closing}, false, at(now));
+    return found();
+  };
+  EXPECT_EQ(after(2, 1s, true) + after(2, 1250ms, true), "");
+  EXPECT_EQ(after(1, 1s, true), "wrong-retry");
+  EXPECT_EQ(after(3, 1s, false), "wrong-retry");
+  EXPECT_EQ(after(1, 999ms, false), "wrong-retry");
+  EXPECT_EQ(after(1, 1300ms, false), "wrong-retry");
+}
+
+TEST_F(RtrsCheck, AFailedPostTakesItsPathDownAtOnce) {
+  const auto goes_down_at = [&](Op op, Time when) {
+    ConsequenceCheck check(report, 10ms);
+    check.failed(op, ENOMEM, client_end, at(1s));
+    check.changed(goes_down, at(when));
+    return found();
+  };
+  EXPECT_EQ(goes_down_at(Op::ibv_post_send, 1s) + goes_down_at(Op::ibv_reg_mr, 5s), "");
+  EXPECT_EQ(goes_down_at(Op::ibv_post_send, 5s), "unreported-failure");
 }
 
 TEST_F(RtrsCheck, AFailedSetUpIsNoSuccess) {

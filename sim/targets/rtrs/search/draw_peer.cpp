@@ -54,7 +54,7 @@ ScriptedPeer draw_peer(run::Dice& dice, Side role, const ServerSettings& server)
   ScriptedPeer peer{.role = role, .rounds = role == Side::client && dice.one_in(3) ? 2 : 1};
   const auto add = [&](Mutation mutation) { peer.mutations.push_back(mutation); };
   if (role == Side::client && dice.one_in(3)) {
-    const std::uint32_t extensions = dice.among({2U, 2U, 6U, 3U, 7U});
+    const std::uint32_t extensions = dice.among({2U, 6U});
     for (const int nth : {1, 2}) add({set, Message::connect, nth, Field::extensions, extensions});
   }
   std::optional<Mutation> last;

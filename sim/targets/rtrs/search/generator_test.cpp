@@ -60,9 +60,11 @@ TEST(Generator, EachRunLacksSomeStepsButTogetherTheyUseThemAll) {
     for_each_step(scenario.steps, [&](const Step& step) { all.insert(name(step)); });
   }
   for (const char* step :
-       {"open", "close",       "add_path",     "remove_path",   "disconnect", "reconnect", "policy",
-        "io",   "link_down",   "remove_route", "remove_device", "add_device", "blackhole", "loss",
-        "heal", "stop_server", "start_server", "sleep",         "inject",     "parallel",  "repeat"}) {
+       {"open",      "close",    "add_path",  "remove_path",  "disconnect",      "reconnect",
+        "policy",    "io",       "link_down", "remove_route", "remove_device",   "add_device",
+        "blackhole", "loss",     "heal",      "stop_server",  "start_server",    "sleep",
+        "inject",    "parallel", "repeat",    "crash_server", "scripted_client", "scripted_server",
+        "disk",      "probe"}) {
     EXPECT_TRUE(all.contains(step)) << step;
   }
 }
