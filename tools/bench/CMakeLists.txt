@@ -15,6 +15,7 @@ set_target_properties(bench-connection PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PRO
 
 add_executable(bench main.cpp device_rows.cpp rows.cpp simulator_rows.cpp table.cpp json.cpp)
 target_link_libraries(bench PRIVATE blk_rig verbstorm_cli nlohmann_json::nlohmann_json)
+set_source_files_properties(simulator_rows.cpp PROPERTIES COMPILE_DEFINITIONS VERBSTORM_SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 add_dependencies(bench bench-connection bench-micro rtrs-blk verbstorm)
 
 foreach(program bench bench-micro)

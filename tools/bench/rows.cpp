@@ -10,6 +10,8 @@ std::vector<Row> all_rows() {
       {"sim/per-core", "runs/s", "the same scenario on rxe", Target{figure, at_least, 3000}},
       {"fuzz/one-job", "runs/s", "itself", Target{figure, at_least, 1000}},
       {"fuzz/two-jobs", "runs/s", "one job", Target{ratio, at_least, 1.8}},
+      {"release/same-scenarios", "runs/s", "the last release", Target{ratio, at_least, 3}},
+      {"release/own-scenarios", "runs/s", "the last release", Target{ratio, at_least, 3}},
       {"program/one-job", "runs/s", "the same fuzz on rxe", Target{ratio, at_least, 100}},
       {"program/per-core", "runs/s", "the same fuzz on rxe", Target{figure, at_least, 70}},
       {"program/two-jobs", "runs/s", "one job", Target{ratio, at_least, 1.8}},
@@ -49,6 +51,7 @@ const std::vector<Group>& all_groups() {
   static const std::vector<Group> groups{
       {"sim", false, measure_simulation},
       {"fuzz", false, measure_fuzzing},
+      {"release", false, measure_against_release},
       {"program", false, measure_program_fuzzing},
       {"switch", false, measure_switch},
       {"serve-off", true, [](const Plan& plan) { measure_serving(plan, false); }},

@@ -28,6 +28,7 @@ void measure_simulation(const Plan& plan);
 void measure_switch(const Plan& plan);
 void measure_scaling(const Plan& plan);
 void measure_fuzzing(const Plan& plan);
+void measure_against_release(const Plan& plan);
 void measure_program_fuzzing(const Plan& plan);
 void measure_program_memory(const Plan& plan);
 void measure_worker_memory(const Plan& plan);

@@ -1,6 +1,8 @@
 #include <fmt/format.h>
 #include <sys/resource.h>
 
+#include <cmath>
+
 #include "sim/core/files.hpp"
 #include "tools/bench/json.hpp"
 #include "tools/bench/rows.hpp"
@@ -26,9 +28,9 @@ Timing micro(const std::string& name, const std::string& runner = "") {
   return {numbers["/benchmarks/0/real_time"], numbers["/benchmarks/0/grown_kib"]};
 }
 
-double campaign_rate(const std::string& arguments) {
+double campaign_rate(const std::string& arguments, const std::string& program = "verbstorm") {
   const blk::TemporaryFolder folder;
-  blk::must_run(fmt::format("verbstorm fuzz --seed 1 {} --out {} --json {}", arguments, folder / "out",
+  blk::must_run(fmt::format("'{}' fuzz --seed 1 {} --out {} --json {}", program, arguments, folder / "out",
                             folder / "json"));
   const auto numbers = numbers_in(folder / "json");
   return numbers.at("/runs") / numbers.at("/seconds");
@@ -85,6 +87,30 @@ void measure_fuzzing(const Plan& plan) {
     const double one = campaign_rate("--time 3s --jobs 1");
     plan.record("one-job", one, one);
     plan.record("two-jobs", campaign_rate("--time 3s --jobs 2"), one);
+  }
+}
+
+void measure_against_release(const Plan& plan) {
+  const std::filesystem::path tree =
+      blk::must_run("printf %s \"$('" VERBSTORM_SOURCE_DIR "/ci/released' 2>/dev/null)\"");
+  if (tree.empty()) throw std::runtime_error("ci/released cannot build the last release; run it to see why");
+  const std::string released = tree / "build/release/bin/verbstorm";
+  std::vector<std::string> files;
+  for (const char* folder : {"connect", "multipath", "reconnect", "removal", "teardown"}) {
+    for (const std::filesystem::path& file : std::filesystem::directory_iterator(tree / "scenarios" / folder))
+      files.push_back(file);
+  }
+  for (int repeat = 0; repeat < plan.repeats; ++repeat) {
+    double ours = 0;
+    double theirs = 0;
+    for (const std::string& file : files) {
+      const std::string arguments = fmt::format("'{}' --runs 100", file);
+      ours += std::log(campaign_rate(arguments));
+      theirs += std::log(campaign_rate(arguments, released));
+    }
+    const auto count = static_cast<double>(files.size());
+    plan.record("same-scenarios", std::exp(ours / count), std::exp(theirs / count));
+    plan.record("own-scenarios", campaign_rate("--time 3s"), campaign_rate("--time 3s", released));
   }
 }
 

@@ -85,7 +85,7 @@ class ServerDriver {
   virtual bool empty() { return paths().empty(); }
   // What it holds beyond its limits, or nothing.
   virtual std::string excess() { return {}; }
-  virtual void probe(const Probing& /*probing*/) {}
+  virtual void probe(Probe::Kind /*kind*/, const Probing& /*probing*/) {}
 };
 
 class Driver {

@@ -114,6 +114,7 @@ class StepLimits {
     return "the server's application is RNBD, which cannot be told to misbehave";
   }
   std::string operator()(const ScriptedPeer&) const { return "a scripted peer does not speak RNBD"; }
+  std::string operator()(const RunOut&) const { return "only this project's stack can be made to run out"; }
   std::string operator()(const Probe&) const { return "probes are for this project's stack"; }
   std::string operator()(const Open& open) const { return open.name.empty() ? "" : "remove 'name'"; }
   std::string operator()(const auto&) const { return {}; }

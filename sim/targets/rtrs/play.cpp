@@ -253,6 +253,10 @@ class Player {
     const std::lock_guard guard(referee_);
     application_has_misbehaved_ |= application != Application{};
   }
+  void perform(const RunOut& shortage, Turn /*turn*/) {
+    const std::lock_guard guard(referee_);
+    referee_.shortages[static_cast<std::size_t>(shortage.of)] = shortage;
+  }
   void perform(const Disk& disk, Turn /*turn*/) { driver_->set_disk(disk); }
   void perform(const Sleep& sleep, Turn /*turn*/) { rt::runtime().sleep_until(rt::now() + sleep.duration); }
   void perform(const Inject& inject, Turn /*turn*/) { arm(inject.fault); }
@@ -285,6 +289,8 @@ class Player {
     kernel_faults_.disarm_all();
     driver_->set_application({});
     driver_->set_disk({});
+    for (const auto resource : {RunOut::Resource::threads, RunOut::Resource::descriptors})
+      perform(RunOut{.of = resource, .times = 0}, turn);
     conditions_.clear();
     for (int server = 0; server < scenario_.servers; ++server) servers_.restore(server);
     if (!turn.alone) return;
@@ -329,6 +335,10 @@ class Player {
 
 void play(const Scenario& scenario, Stage& stage) {
   Player(scenario, stage).play();
+}
+
+bool runs_out(Stage& stage, RunOut::Resource resource, bool vital) {
+  return stage.referee != nullptr && stage.referee->runs_out(resource, vital);
 }
 
 void observe(Stage& stage, const rtrs::rt::Note& note, Label label) {

@@ -35,6 +35,9 @@ void play(const Scenario& scenario, Stage& stage);
 // waits nor adds a trace line.
 void observe(Stage& stage, const rtrs::rt::Note& note, Label label);
 
+// Whether the stack is to be refused one more of these. A path cannot do without a `vital` one.
+bool runs_out(Stage& stage, RunOut::Resource resource, bool vital);
+
 // More than a correct stack can take to play it, injected delay aside.
 Duration duration_bound(const Scenario& scenario);
 

@@ -33,6 +33,7 @@ struct Namer {
   }
   std::string_view operator()(const Disk& /*step*/) const { return "disk"; }
   std::string_view operator()(const Probe& /*step*/) const { return "probe"; }
+  std::string_view operator()(const RunOut& /*step*/) const { return "run_out"; }
   std::string_view operator()(const Sleep& /*step*/) const { return "sleep"; }
   std::string_view operator()(const Inject& /*step*/) const { return "inject"; }
   std::string_view operator()(const Expect& /*step*/) const { return "expect"; }
@@ -114,6 +115,7 @@ Steps step_kinds() {
                              {Application{}},
                              {Disk{}},
                              {Probe{}},
+                             {RunOut{}},
                              {ScriptedPeer{Side::client}},
                              {ScriptedPeer{Side::server}},
                              {Sleep{}},

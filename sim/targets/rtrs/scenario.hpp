@@ -193,13 +193,24 @@ struct Disk {
   int fail = 0;
   int times = 1;  // So many fail.
   bool short_transfers = false;
-  bool cold = false;  // Nothing is in the page cache.
+  bool cold = false;       // Nothing is in the page cache.
+  bool truncated = false;  // Reads find the end of the file.
   bool operator==(const Disk&) const = default;
 };
 
-// Makes each mistake of one kind that the stack promises to refuse.
+// The stack's requests for more fail, from the `nth` from now, so many times.
+struct RunOut {
+  enum class Resource : std::uint8_t { threads, descriptors };
+  Resource of = Resource::threads;
+  int nth = 1;
+  int times = 1;
+  bool operator==(const RunOut&) const = default;
+};
+
+// Makes each mistake of one kind that the stack promises to refuse. `state` makes none, but keeps asking both
+// sides how they are, which is for racing with other steps.
 struct Probe {
-  enum class Kind : std::uint8_t { options, calls, messages };
+  enum class Kind : std::uint8_t { options, calls, messages, state };
   Kind kind = Kind::calls;
   int client = 0;
   bool operator==(const Probe&) const = default;
@@ -290,7 +301,8 @@ struct Repeat {
 
 struct Step {
   std::variant<Open, Close, PathControl, SetPolicy, Io, WaitIo, NetworkChange, StopServer, StartServer,
-               Application, ScriptedPeer, Sleep, Inject, Expect, Converge, Parallel, Repeat, Disk, Probe>
+               Application, ScriptedPeer, Sleep, Inject, Expect, Converge, Parallel, Repeat, Disk, Probe,
+               RunOut>
       action;
   Origin<int> line;  // 0 if it was not read from a file.
   bool operator==(const Step&) const;

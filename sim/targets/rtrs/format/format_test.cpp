@@ -119,8 +119,8 @@ TEST(Version1, KeepsItsSteps) {
       {Repeat{2, {{Close{}}}}},
   };
   ASSERT_EQ(scenario.steps.size(), expected.size());
-  std::set<std::string_view> names{"close", "crash_server", "disk",
-                                   "probe"};  // All but the first came after the file.
+  std::set<std::string_view> names{"close", "crash_server", "disk", "probe",
+                                   "run_out"};  // All but the first came after the file.
   for (std::size_t at = 0; at < expected.size(); ++at) {
     EXPECT_TRUE(scenario.steps[at] == expected[at])
         << to_yaml(scenario.steps[at]) << " is not " << to_yaml(expected[at]);

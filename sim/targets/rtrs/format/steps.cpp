@@ -12,7 +12,8 @@ namespace {
 constexpr std::string_view accesses[] = {"read-write", "read-only", "migration"};
 constexpr std::string_view manners[] = {"replying", "dropping", "throwing"};
 constexpr std::string_view disk_calls[] = {"any", "open", "read", "write", "allocate", "sync"};
-constexpr std::string_view probes[] = {"options", "calls", "messages"};
+constexpr std::string_view probes[] = {"options", "calls", "messages", "state"};
+constexpr std::string_view resources[] = {"threads", "descriptors"};
 constexpr std::string_view states[] = {"connected", "disconnected"};
 
 Key outcome_key(int& error) {
@@ -165,9 +166,20 @@ Codec argument(Disk& action, Context& context) {
                 {"fail", error_number(disk.fail), "The errno that the next ones get"},
                 {"times", integer(disk.times, 1, 1'000'000), "How many fail"},
                 {"short_transfers", flag(disk.short_transfers), "A read or a write moves one sector"},
-                {"cold", flag(disk.cold), "Nothing is in the page cache"}};
+                {"cold", flag(disk.cold), "Nothing is in the page cache"},
+                {"truncated", flag(disk.truncated), "Reads find the end of the file"}};
   };
   return checked(record(action, {}, bind), [&context] { require_service(Service::rnbd, "a disk", context); });
+}
+
+Codec argument(RunOut& action, Context& /*context*/) {
+  const auto bind = [](RunOut& shortage) {
+    return Keys{{"of", word(shortage.of, resources), "What the stack cannot get"},
+                {"nth", integer(shortage.nth, 1, 1'000'000),
+                 "The first of its requests that fails, counted from here"},
+                {"times", integer(shortage.times, 1, 1'000'000), "How many fail"}};
+  };
+  return record(action, {}, bind, "of");
 }
 
 Codec argument(Probe& action, Context& context) {

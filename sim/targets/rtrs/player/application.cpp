@@ -58,8 +58,11 @@ void DiskApplication::behave(const Application& behaviour) {
   behaviour_ = behaviour;
 }
 
-int DiskApplication::connect(int server, const rtrs::ServerSession& session) {
+int DiskApplication::connect(int server, rtrs::ServerSession& session) {
+  const bool kept = std::exchange(session.context, std::make_shared<int>()) != nullptr;
   const std::lock_guard guard(referee_);
+  if (kept)
+    referee_.report_locked("wrong-link-event", "a session connected with the context that it had before");
   if (behaviour_.refuse_sessions != 0 && behaviour_.fail_by == Application::Manner::throwing) throw Told();
   if (behaviour_.refuse_sessions != 0) return behaviour_.refuse_sessions;
   referee_.links.server_event(&session, true, server, session.name);
@@ -70,6 +73,7 @@ int DiskApplication::connect(int server, const rtrs::ServerSession& session) {
 void DiskApplication::take(rtrs::Request request) {
   std::unique_lock guard(referee_);
   const Duration delay = behaviour_.delay;
+  if (delay != Duration{}) ++referee_.excuses.held_requests;
   guard.unlock();
   if (delay == Duration{}) {
     serve(std::move(request), true);
@@ -91,6 +95,11 @@ void DiskApplication::work_off() {
     rtrs::Request request = std::move(waiting_.extract(waiting_.begin()).mapped());
     lock.unlock();
     serve(std::move(request), false);
+    {
+      const std::lock_guard guard(referee_);
+      --referee_.excuses.held_requests;
+      referee_.excuses.last_held = referee_.clocks().real;
+    }
     lock.lock();
   }
 }

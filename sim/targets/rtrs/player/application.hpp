@@ -20,7 +20,7 @@ class DiskApplication {
   void behave(const Application& behaviour);
 
  private:
-  int connect(int server, const rtrs::ServerSession& session);
+  int connect(int server, rtrs::ServerSession& session);
   void throw_if_told();
   void take(rtrs::Request request);
   void serve(rtrs::Request request, bool may_throw);

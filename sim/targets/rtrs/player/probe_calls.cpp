@@ -45,14 +45,24 @@ void probe_service_depth(rtrs::Client& client, const Probing& probing) {
   probing.expect("more service permits than service_depth", permits.size() > service_depth ? 0 : EAGAIN,
                  EAGAIN);
   // Assigning gives one back, as the check for permits at rest will see.
-  if (permits.size() > 1) permits.front() = std::move(permits.back());
+  if (permits.empty()) return;
+  permits.front() = std::move(permits.back());
+  probing.expect("a permit that was assigned to", permits.front() ? 0 : EINVAL, 0);
+}
+
+bool counts_anything(const rtrs::ServerPathInfo& path) {
+  return path.traffic.reads + path.traffic.writes != 0;
+}
+
+bool counts_anything(const rtrs::ClientPathInfo& path) {
+  return path.traffic.reads + path.traffic.writes + path.zero_copy + path.failovers != 0;
 }
 
 template <typename End>
 void probe_statistics(End& end, const Probing& probing) {
   end.reset_statistics();
-  const auto counts = [](const auto& path) { return path.traffic.reads + path.traffic.writes != 0; };
-  if (probing.quiet && std::ranges::any_of(end.paths(), counts))
+  if (probing.quiet &&
+      std::ranges::any_of(end.paths(), [](const auto& path) { return counts_anything(path); }))
     probing.referee.report("counter-not-at-rest", "a path counts requests just after reset_statistics");
 }
 
@@ -83,15 +93,23 @@ int run_probe(const Probe& probe, bool quiet, Referee& referee, Endpoints& endpo
   const rtrs::rt::LabelScope label({rtrs::rt::Side::client});
   const std::shared_ptr<ClientDriver> session = endpoints.sessions.find(probe.client);
   if (!session) return ENOTCONN;
-  session->probe(probe.kind, probing);
   const std::shared_ptr<ServerDriver> server = endpoints.servers.find(session->opened.server);
+  if (probe.kind == Probe::Kind::state) {
+    for (Duration pause = 1us; pause < 10ms; pause *= 3) {
+      session->probe(probe.kind, probing);
+      if (server) server->probe(probe.kind, probing);
+      rtrs::rt::runtime().sleep_until(rtrs::rt::now() + pause);
+    }
+    return 0;
+  }
+  session->probe(probe.kind, probing);
   if (probe.kind != Probe::Kind::calls || !server) return 0;
   {
     // A request that was given up may still arrive.
     const std::lock_guard guard(referee);
     for (int client = 0; client < max_paths; ++client) probing.quiet &= referee.breaks(client) == 0;
   }
-  server->probe(probing);
+  server->probe(probe.kind, probing);
   return 0;
 }
 
@@ -119,6 +137,21 @@ void probe_calls(rtrs::Client& client, const ClientSettings& settings, const Pro
 void probe_calls(rtrs::Server& server, const Probing& probing) {
   probing.expect("a disconnect of a path that is not there", code(server.disconnect_path(no_path)), ENOENT);
   probe_statistics(server, probing);
+}
+
+void probe_state(rtrs::Client& client, const ClientSettings& settings) {
+  std::byte byte{};
+  std::ignore = client.register_memory({&byte, 1});
+  std::ignore = client.paths();
+  std::ignore = client.policy();
+  client.set_max_reconnect_attempts(settings.max_reconnect_attempts);
+  client.reset_statistics();
+}
+
+void probe_state(rtrs::Server& server) {
+  std::ignore = server.paths();
+  std::ignore = server.usage();
+  server.reset_statistics();
 }
 
 void probe_closed(rtrs::Client& client, const rtrs::PathAddress& address, const Probing& probing) {

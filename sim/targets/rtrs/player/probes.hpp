@@ -13,6 +13,8 @@ int run_probe(const Probe& probe, bool quiet, Referee& referee, Endpoints& endpo
 void probe_options(const Probing& probing);
 void probe_calls(rtrs::Client& client, const ClientSettings& settings, const Probing& probing);
 void probe_calls(rtrs::Server& server, const Probing& probing);
+void probe_state(rtrs::Client& client, const ClientSettings& settings);
+void probe_state(rtrs::Server& server);
 void probe_closed(rtrs::Client& client, const rtrs::PathAddress& address, const Probing& probing);
 
 }  // namespace verbstorm::scenario

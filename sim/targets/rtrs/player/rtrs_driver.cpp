@@ -94,6 +94,7 @@ class RtrsClient final : public ClientDriver {
   }
   void probe(Probe::Kind kind, const Probing& probing) override {
     if (kind == Probe::Kind::calls) probe_calls(*client_, settings_, probing);
+    if (kind == Probe::Kind::state) probe_state(*client_, settings_);
   }
   void set_policy(Policy policy) override { client_->set_policy(translate(policy)); }
 
@@ -191,7 +192,9 @@ class RtrsServer final : public ServerDriver {
     return {};
   }
 
-  void probe(const Probing& probing) override { probe_calls(*server_, probing); }
+  void probe(Probe::Kind kind, const Probing& probing) override {
+    kind == Probe::Kind::state ? probe_state(*server_) : probe_calls(*server_, probing);
+  }
 
  private:
   std::shared_ptr<rtrs::Server> server_;

@@ -141,9 +141,12 @@ int Sessions::control_alone(ClientDriver& session, PathControl::Verb verb, int p
   const std::string_view call = name(Step{PathControl{verb}});
   if (verb == disconnect || verb == remove_path) {
     referee_.closed(call, start, 1);
-  } else if (error == 0) {
+  } else {
     guard.lock();
-    referee_.setup.succeeded(call, path, mark);
+    if (error == 0) referee_.setup.succeeded(call, path, mark);
+    // RNBD goes on to reopen its device.
+    if (error != 0 && verb == reconnect && !session.is_closing && scenario_.service == Service::rtrs)
+      referee_.setup.failed(call, path, mark, error);
     guard.unlock();
   }
   return error;

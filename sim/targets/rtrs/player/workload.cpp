@@ -20,6 +20,8 @@ struct Workload::Lane {
   Order order;
   bool trusted = true;
   Clocks submitted;
+  Time accepted{};           // On the net clock. A wait for a permit comes before it.
+  std::uint64_t breaks = 0;  // The client's, until then.
 };
 
 class Workload::Job {
@@ -41,6 +43,7 @@ class Workload::Job {
     lanes_.resize(depth);
     free_.reserve(depth);
     const std::lock_guard guard(referee_);
+    owner_.heaviest_load_ = std::max(owner_.heaviest_load_, depth * (io.size + header_room));
     for (std::size_t at = 0; at < depth; ++at) {
       // Under `both` each lane takes turns, and every other one begins with a read.
       lanes_[at] = {
@@ -94,7 +97,7 @@ class Workload::Job {
     owner_.changed_.notify_all();
   }
 
-  // These two need the referee's lock.
+  // These need the referee's lock.
   [[nodiscard]] bool scripted() const { return (referee_.excuses.scripted() & paths_) != 0; }
   void check_abort(const Lane& lane, int error) const {
     // A server's chunks may be too small for anything larger.
@@ -104,6 +107,20 @@ class Workload::Job {
         !referee_.connected_since(client_, lane.submitted.net))
       return;
     referee_.requests.needlessly_aborted(lane.order.id);
+  }
+
+  // A heartbeat would soon shake loose a request that the stack has left lying, and so hide that.
+  void check_promptness(const Lane& lane) const {
+    constexpr std::size_t light_load = 1 << 20;
+    const Excuses& excuses = referee_.excuses;
+    const Duration taken = referee_.clocks().net - lane.accepted;
+    if (taken <= referee_.bounds().slack || !referee_.simulated() || channel_->polled() ||
+        !referee_.is_calm(client_) || !lane.trusted || session_->is_closing ||
+        referee_.breaks(client_) != lane.breaks || excuses.held_requests > 0 ||
+        excuses.last_held >= lane.submitted.real || owner_.heaviest_load_ > light_load)
+      return;
+    referee_.report_locked("slow-request", fmt::format("request {} took {}, and nothing held it up",
+                                                       lane.order.id, rounded(taken)));
   }
 
   // Without any lock.
@@ -137,9 +154,11 @@ class Workload::Job {
     referee_.requests.submitting(order, lane.trusted && owner_.watched_, client_);
     const std::uint64_t id = order.id;
     owner_.flying_.emplace_back(id, &lane);
+    lane.submitted = referee_.clocks();
+    lane.accepted = never;
+    lane.breaks = referee_.breaks(client_);
     guard.unlock();
 
-    lane.submitted = referee_.now();
     // A read starts from a pattern that no block holds.
     fill_pattern(lane.buffer, order.offset, id);
     const int error = channel_->submit({id, order.write != 0, order.offset, lane.buffer}, may_wait,
@@ -147,6 +166,7 @@ class Workload::Job {
     guard.lock();
     if (error == 0) {
       referee_.requests.accepted(id);
+      lane.accepted = referee_.clocks().net;
       return true;
     }
     check_abort(lane, error);
@@ -263,6 +283,7 @@ void Workload::complete(std::uint64_t id, int error) {
   if (!referee_.requests.completed(id, error)) return;
   Lane& lane = *found->second;
   flying_.erase(found);
+  lane.job->check_promptness(lane);
   const bool sure = error == 0 && lane.trusted && !lane.job->scripted();
   if (checks_data_ && lane.order.write != 0) {
     referee_.data.written(lane.order, sure);

@@ -34,7 +34,9 @@ class Workload {
   const bool lenient_;
   Referee& referee_;
   Endpoints& endpoints_;
-  std::vector<std::pair<std::uint64_t, Lane*>> flying_;  // Under the referee's lock.
+  // Under the referee's lock.
+  std::vector<std::pair<std::uint64_t, Lane*>> flying_;
+  std::size_t heaviest_load_ = 0;  // In bytes that a step has in flight.
 
   // A completion may outlast its job, if the stack is wrong, so these are not the job's own.
   rtrs::rt::Mutex mutex_;

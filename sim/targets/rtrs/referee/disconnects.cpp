@@ -19,6 +19,11 @@ void DisconnectCheck::end_cause(PathSet paths, Clocks now) {
   }
 }
 
+bool DisconnectCheck::disturbed(int number) const {
+  const Path& path = paths_[number];
+  return path.began && (path.causes > 0 || (path.last_cause && *path.last_cause + slack_ >= path.began->net));
+}
+
 void DisconnectCheck::connecting(Label label, Clocks now) {
   if (on_a_path(label) && label.side == Side::client && !paths_[label.path].began)
     paths_[label.path].began = now;
@@ -27,10 +32,9 @@ void DisconnectCheck::connecting(Label label, Clocks now) {
 void DisconnectCheck::changed(const Transition& change, Clocks now) {
   if (!on_a_path(change.label) || change.label.side != Side::client) return;
   Path& path = paths_[change.label.path];
-  if (change.from == State::connected && path.began && path.causes == 0) {
-    const bool disturbed = path.last_cause && *path.last_cause + slack_ >= path.began->net;
+  if (change.from == State::connected && path.began && !disturbed(change.label.path)) {
     const bool crossed_timeout = path.came_up_late && *path.came_up_late + slack_ >= now.net;
-    if (!disturbed && !crossed_timeout && now.held() - path.began->held() < tolerated_delay_) {
+    if (!crossed_timeout && now.held() - path.began->held() < tolerated_delay_) {
       report_("needless-disconnect",
               fmt::format("path {} went down after {}, and nothing had been done to it", change.label.path,
                           rounded(now.real - path.began->real)));

@@ -30,6 +30,7 @@ class Excuses {
   // A scripted server can be reached over these.
   void set_script(int server, PathSet paths) {
     scripts_[server] = paths;
+    met_script |= paths != 0;
     scripted_ |= paths & alive_;
   }
 
@@ -42,8 +43,12 @@ class Excuses {
 
   PathSet unfit = 0;              // Their session may have settled on terms that its server no longer offers.
   bool odd_terms[max_servers]{};  // A script offers terms that the real server will not.
-  bool lost_removal = false;      // A DEVICE_REMOVAL never arrived.
-  bool disturbed = false;         // There has been a fault or a change to the network.
+  bool met_script = false;
+  bool ran_out = false;   // Of threads or descriptors.
+  int held_requests = 0;  // By the servers' application.
+  Time last_held{-1};
+  bool lost_removal = false;  // A DEVICE_REMOVAL never arrived.
+  bool disturbed = false;     // There has been a fault or a change to the network.
 
  private:
   [[nodiscard]] PathSet scripts() const { return scripts_[0] | scripts_[1]; }

@@ -146,7 +146,10 @@ bool Referee::await(Duration patience, const std::function<bool()>& condition, T
 
 void Referee::closed(std::string_view call, Time net_start, int paths, Duration more) {
   const std::lock_guard guard(*this);
-  check_close_time(call, clocks().net - net_start, paths * bounds_.close + more, report_);
+  // A peer that nothing troubles confirms a disconnect at once.
+  const Duration each =
+      simulated() && !excuses.disturbed && !excuses.met_script ? bounds_.slack : bounds_.close;
+  check_close_time(call, clocks().net - net_start, paths * each + more, report_);
 }
 
 Referee::Cause::Cause(Referee& referee, PathSet paths, RetryCheck::Wish wish)
@@ -201,6 +204,31 @@ bool Referee::connected_since(int client, Time net) const {
   return false;
 }
 
+bool Referee::is_calm(int client) const {
+  for (int path = client * paths_each_; path < (client + 1) * paths_each_; ++path) {
+    if (disconnects_.disturbed(path)) return false;
+  }
+  return ((excuses.scripted() | excuses.lost_requests()) & paths_of(client)) == 0;
+}
+
+bool Referee::runs_out(RunOut::Resource resource, bool vital) {
+  const Label label = environment_.label();
+  const std::lock_guard guard(*this);
+  RunOut& shortage = shortages[static_cast<std::size_t>(resource)];
+  if (shortage.times == 0 || (shortage.nth > 1 && shortage.nth-- > 0)) return false;
+  --shortage.times;
+  const char* what = resource == RunOut::Resource::threads ? "starting a thread" : "opening a descriptor";
+  stage_.recorder.record(1, [&] {
+    return TraceLine{.kind = TraceKind::fault, .text = what, .remark = "there is none to be had"};
+  });
+  excuses.disturbed = excuses.ran_out = true;
+  if (vital && on_a_path(label)) {
+    momentary_cause(only(label.path));
+    consequences_.failed(what, label, environment_.task(), clocks());
+  }
+  return true;
+}
+
 void Referee::observe(const rtrs::rt::Note& note, Label label) {
   const std::lock_guard guard(*this);
   if (note.what == rtrs::rt::Note::What::state) {
@@ -245,8 +273,14 @@ void Referee::state_changed(const rtrs::rt::Note& note, Label label) {
 }
 
 void Referee::calling(Op op, Label label) {
+  // Most calls are these, and no check cares for them until they fail.
+  if (op == Op::ibv_poll_cq || op == Op::ibv_get_cq_event || op == Op::ibv_ack_cq_events ||
+      op == Op::rdma_ack_cm_event)
+    return;
+  const TaskId task = environment_.task();
   connect_time_.calling(op, label);
-  if (label.side != Side::none) setup.calling(op, environment_.task());
+  consequences_.calling(op, label, task);
+  if (label.side != Side::none) setup.calling(op, task);
   const bool by_client = label.side == Side::client && on_a_path(label);
   if (op == Op::rdma_resolve_addr && by_client) {
     disconnects_.connecting(label, clocks());
@@ -262,9 +296,11 @@ void Referee::calling(Op op, Label label) {
 void Referee::returned(Op op, Label label, int error) {
   if (error != 0) {
     connect_time_.failed(op, label, clocks());
-    consequences_.failed(op, error, label, clocks());
+    if (consequences_.is_vital(op, error, label, environment_.task()))
+      consequences_.failed(name(op), label, environment_.task(), clocks());
   }
-  if (label.side != Side::none) setup.returned(op, environment_.task(), error);
+  if (label.side != Side::none && (error != 0 || setup.misses_any()))
+    setup.returned(op, environment_.task(), error);
   if (may_block(op) && --blocked_calls_ == 0) {
     blocked_ += environment_.now() - environment_.injected_delay() - blocked_since_;
   }
@@ -283,6 +319,8 @@ void Referee::delivered(faults::Point point, Label label, bool ok) {
 
 void Referee::fired(const faults::Fault& fault, Label label) {
   excuses.disturbed = true;
+  if (fault.at == faults::Point::alloc() && std::holds_alternative<faults::Fail>(fault.action))
+    consequences_.failed("an allocation", label, environment_.task(), clocks());
   const Harm harm = harm_of(fault.action);
   if (harm == Harm::none || spares_connected_paths(fault)) return;
   const PathSet struck = harm == Harm::device ? sharing_link(shape_, label.path) : only(label.path);

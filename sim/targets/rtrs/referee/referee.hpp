@@ -30,6 +30,7 @@ class Referee final : public interpose::Watcher {
   // Without the lock.
 
   void observe(const rtrs::rt::Note& note, Label label);
+  bool runs_out(RunOut::Resource resource, bool vital);
   Clocks now();
   void report(std::string_view kind, std::string message);
   // Tries `condition` whenever the stack has something to say, and now and then, for as long as `patience`.
@@ -57,6 +58,7 @@ class Referee final : public interpose::Watcher {
 
   // With the lock.
 
+  void report_locked(std::string_view kind, std::string message) { report_(kind, std::move(message)); }
   void stir();  // Wakes await().
   void opening(int client, bool now);
   void closing(int client, bool now);
@@ -70,7 +72,12 @@ class Referee final : public interpose::Watcher {
   // The name of the errno that last took this end down.
   std::string_view last_error(Label label) { return last_errors_[label]; }
 
+  // Nothing that could hold a request up has touched the client's paths, since they connected.
+  [[nodiscard]] bool is_calm(int client) const;
+  Clocks clocks();
+
   Excuses excuses;
+  RunOut shortages[2]{{.times = 0}, {.times = 0}};  // By resource. They count down.
 
  private:
   const Report report_;
@@ -87,7 +94,6 @@ class Referee final : public interpose::Watcher {
   void delivered(faults::Point point, Label label, bool ok) override;
   void fired(const faults::Fault& fault, Label label) override;
 
-  Clocks clocks();
   void state_changed(const rtrs::rt::Note& note, Label label);
   void momentary_cause(PathSet paths);
   void allow_silence(Side side, Duration interval, int misses);

@@ -236,12 +236,18 @@ TEST_F(RtrsCheck, APathRetriesAfterItsDelayAndAsOftenAsItIsSetTo) {
 TEST_F(RtrsCheck, AFailedPostTakesItsPathDownAtOnce) {
   const auto goes_down_at = [&](Op op, Time when) {
     ConsequenceCheck check(report, 10ms);
-    check.failed(op, ENOMEM, client_end, at(1s));
+    if (check.is_vital(op, ENOMEM, client_end, 1)) check.failed(name(op), client_end, 1, at(1s));
+    check.calling(Op::ibv_post_recv, client_end, 2);
     check.changed(goes_down, at(when));
     return found();
   };
   EXPECT_EQ(goes_down_at(Op::ibv_post_send, 1s) + goes_down_at(Op::ibv_reg_mr, 5s), "");
   EXPECT_EQ(goes_down_at(Op::ibv_post_send, 5s), "unreported-failure");
+
+  ConsequenceCheck check(report, 10ms);
+  check.failed("an allocation", server_end, 1, at(1s));
+  check.calling(Op::ibv_reg_mr, server_end, 1);
+  EXPECT_EQ(found(), "unreported-failure");
 }
 
 TEST_F(RtrsCheck, AFailedSetUpIsNoSuccess) {

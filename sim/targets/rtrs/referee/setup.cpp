@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "sim/core/units.hpp"
+
 namespace verbstorm::scenario {
 namespace {
 
@@ -30,7 +32,6 @@ void SetupCheck::calling(Op op, TaskId task) {
 }
 
 void SetupCheck::returned(Op op, TaskId task, int error) {
-  if (error == 0 && missing_.empty()) return;
   const std::optional<Op> maker = essential(op);
   if (!maker) return;
   if (error != 0) {
@@ -43,12 +44,22 @@ void SetupCheck::returned(Op op, TaskId task, int error) {
 }
 
 void SetupCheck::changed(const Transition& change) {
-  if (on_a_path(change.label) && change.to == State::connected) last_connect_[change.label] = ++connects_;
+  if (!on_a_path(change.label)) return;
+  if (change.to == State::connected) last_connect_[change.label] = ++changes_;
+  const auto ends = [](State state) { return state == State::connecting_err || state == State::closing; };
+  if (ends(change.to) || ends(change.from)) last_end_[change.label] = ++changes_;
 }
 
 void SetupCheck::succeeded(std::string_view call, int path, Mark before) {
   if (last_connect_[{Side::client, path}] > before) return;
   report_("unreported-failure", fmt::format("{} returned success, but path {} never connected", call, path));
+}
+
+void SetupCheck::failed(std::string_view call, int path, Mark before, int error) {
+  const Label label{Side::client, path};
+  if (error == ENOENT || last_connect_[label] <= before || last_end_[label] > before) return;
+  report_("wrong-error",
+          fmt::format("{} failed with {}, and path {} had connected", call, errno_name(error), path));
 }
 
 }  // namespace verbstorm::scenario

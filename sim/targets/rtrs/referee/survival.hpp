@@ -71,6 +71,8 @@ class DisconnectCheck {
   void tolerate(Duration delay) { tolerated_delay_ = std::min(tolerated_delay_, delay); }
   void begin_cause(PathSet paths);
   void end_cause(PathSet paths, Clocks now);
+  // Something has been done to it since it began to connect.
+  [[nodiscard]] bool disturbed(int path) const;
   // A new path has begun to connect, which no change of state shows.
   void connecting(Label label, Clocks now);
   void changed(const Transition& change, Clocks now);

@@ -45,8 +45,8 @@ class Disks::Call {
         });
     if (delay != Duration{}) wait(delay);
     if (error != 0)
-      disks_.failures_.push_back({opening.server, call == Disk::Call::open ? -1 : opening.entry.file, error,
-                                  call == Disk::Call::sync});
+      disks_.failures_.push_back({opening.server, call == Disk::Call::open ? some_name : opening.entry.file,
+                                  error, call == Disk::Call::sync});
     return error;
   }
 
@@ -110,6 +110,14 @@ bool Disks::all_durable(int server) const {
   });
 }
 
+// A file that has lost data is pinned by a duplicate, for good.
+bool Disks::has_devices_open(int server) const {
+  return std::ranges::any_of(openings_, [&](const auto& each) {
+    return each.second.server == server && each.second.entry.kind != Entry::Kind::folder &&
+           !each.second.duplicate;
+  });
+}
+
 int Disks::add(Opening opening) {
   openings_[next_descriptor_] = opening;
   return next_descriptor_++;
@@ -125,7 +133,10 @@ int Disks::open(const char* path, int /*flags*/) {
 
 int Disks::openat2(int folder, const char* path, open_how how) {
   Call call(*this, folder);
-  if (const int error = call.suffer(Disk::Call::open, "openat2")) return fail_with(error);
+  if (const int error = call.suffer(Disk::Call::open, "openat2")) {
+    if (std::string_view(path) == ".") failures_.back().file = the_folder;
+    return fail_with(error);
+  }
   const Entry entry = *path == '\0' ? Entry{} : look_up(path);
   if (entry.kind == Entry::Kind::missing) return fail_with(ENOENT);
   if (entry.kind == Entry::Kind::outside) return fail_with(EXDEV);
@@ -142,7 +153,7 @@ int Disks::close(int file) {
 
 int Disks::fcntl(int file, int command, int /*argument*/) {
   const Call call(*this, file);
-  return command == F_DUPFD_CLOEXEC ? add(call.opening) : 0;
+  return command == F_DUPFD_CLOEXEC ? add({call.opening.server, call.opening.entry, false, true}) : 0;
 }
 
 int Disks::fstat(int file, struct stat* status) {
@@ -177,11 +188,16 @@ ssize_t Disks::copy_out(const Opening& opening, std::span<std::byte> bytes, std:
 ssize_t Disks::pread(int file, void* data, size_t size, off_t at) {
   Call call(*this, file);
   if (const int error = call.suffer(Disk::Call::read, "pread")) return fail_with(error);
+  if (behaviour_.truncated) {
+    failures_.push_back({call.opening.server, call.opening.entry.file, EIO, false});
+    return 0;
+  }
   return copy_out(call.opening, {static_cast<std::byte*>(data), size}, static_cast<std::uint64_t>(at));
 }
 
 ssize_t Disks::pread_nowait(int file, iovec part, off_t at) {
   const Call call(*this, file);
+  if (behaviour_.truncated) return 0;
   if (behaviour_.cold) return fail_with(behaviour_.fail == EOPNOTSUPP ? EOPNOTSUPP : EAGAIN);
   return copy_out(call.opening, {static_cast<std::byte*>(part.iov_base), part.iov_len},
                   static_cast<std::uint64_t>(at));

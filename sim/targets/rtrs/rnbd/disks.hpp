@@ -29,12 +29,16 @@ class Disks final : public rtrs::rnbd::Files {
   [[nodiscard]] Content durable(int server, int file, std::uint64_t sector) const;
   [[nodiscard]] bool all_durable(int server) const;
   [[nodiscard]] bool has_open_files() const { return !openings_.empty(); }
+  [[nodiscard]] bool has_devices_open(int server) const;
   // The errno of an fdatasync that has failed since the server started, or 0.
   [[nodiscard]] int sync_error(int server) const { return servers_[server].sync_error; }
 
+  // What an open fails on.
+  static constexpr int some_name = -1;
+  static constexpr int the_folder = -2;
   struct Failure {
     int server;
-    int file;  // -1 for an open.
+    int file;
     int error;
     bool of_sync;
   };
@@ -72,6 +76,7 @@ class Disks final : public rtrs::rnbd::Files {
     int server = 0;
     Entry entry;
     bool writable = false;
+    bool duplicate = false;
   };
   class Call;
 

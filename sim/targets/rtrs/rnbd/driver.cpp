@@ -84,6 +84,7 @@ class JudgedSession final : public Session {
                 const ClientSettings& settings, Referee& referee, Judge& judge, Judge::Session session,
                 rtrs::rnbd::wire::Open request)
       : Session(std::move(client), addresses, settings, referee, settings.connect_timeout),
+        referee_(referee),
         judge_(judge),
         session_(session),
         request_(std::move(request)) {}
@@ -93,6 +94,8 @@ class JudgedSession final : public Session {
     if (closed_.exchange(true)) return Session::close();
     const Judge::Ticket ticket = judge_.closing(session_);
     judge_.closed(ticket, code(client().close()));
+    Probing{referee_}.expect("a wait for a device that is closed", code(client().wait_until_open({})),
+                             ECONNABORTED);
   }
 
   std::unique_ptr<Channel> channel(const Io& io, std::span<std::byte> memory) override {
@@ -101,10 +104,17 @@ class JudgedSession final : public Session {
 
   void probe(Probe::Kind kind, const Probing& probing) override {
     if (kind == Probe::Kind::messages) return send_forgeries(client(), request_, judge_, session_, probing);
+    judge_.check_info(session_, client().info());
+    if (kind == Probe::Kind::state) std::ignore = paths();
     Session::probe(kind, probing);
+    if (kind != Probe::Kind::calls || judge_.in_doubt(session_)) return;
+    const auto permit = client().session().try_permit();
+    const int error = permit ? code(client().flush(*permit, nullptr)) : EINVAL;
+    if (!judge_.in_doubt(session_)) probing.expect("a flush with no callback", error, EINVAL);
   }
 
  private:
+  Referee& referee_;
   Judge& judge_;
   const Judge::Session session_;
   const rtrs::rnbd::wire::Open request_;
@@ -123,9 +133,9 @@ class JudgedServer final : public ServerDriver {
   void close() override { judge_.server_closed(number_, code(server_->close())); }
   int disconnect(int path) override { return transport_->disconnect(path); }
   std::vector<PathView> paths() override { return transport_->paths(); }
-  bool empty() override { return transport_->empty(); }
+  bool empty() override { return transport_->empty() && !judge_.has_devices_open(number_); }
   std::string excess() override { return transport_->excess(); }
-  void probe(const Probing& probing) override { transport_->probe(probing); }
+  void probe(Probe::Kind kind, const Probing& probing) override { transport_->probe(kind, probing); }
 
  private:
   std::shared_ptr<rtrs::rnbd::Server> server_;
@@ -166,6 +176,7 @@ class JudgedDriver final : public Driver {
                                             .read_only = settings.read_only,
                                             .log = [](const std::string& /*line*/) {}});
     if (!server) return tl::unexpected(server.error().code);
+    judge_.server_started(number);
     return std::make_shared<JudgedServer>(std::move(*server), addresses_, settings, judge_, number);
   }
 

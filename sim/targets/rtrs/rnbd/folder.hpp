@@ -16,6 +16,10 @@ inline constexpr int small_file = max_paths;
 inline constexpr int file_count = small_file + 1;
 std::uint64_t size_of_file(int file);  // The small one ends inside a sector.
 
+inline std::uint64_t capacity_of(int file) {
+  return (size_of_file(file) + sector_size - 1) / sector_size * sector_size;
+}
+
 struct Entry {
   enum class Kind : std::uint8_t { missing, file, folder, pipe, outside };
   Kind kind = Kind::missing;

@@ -42,6 +42,8 @@ class Forger {
     send("a close that is cut short", Header(wire::Close{reply->device}).cut(wire::close_size - 1),
          Direction::write, 0, EINVAL);
     send("a close of a device that is not open", wire::Close{reply->device + 1}, Direction::write, 0, 0);
+    // It is slow, so it is left to one session in eight.
+    if (probing_.quiet && reply->device % 8 == 0) fill_session();
   }
 
  private:
@@ -66,6 +68,21 @@ class Forger {
     send("a second open for another access",
          wire::Open{writes ? rtrs::rnbd::Access::read_only : rtrs::rnbd::Access::read_write, request.path},
          read, room, EBUSY);
+  }
+
+  // One file has any number of names.
+  void fill_session() {
+    constexpr std::size_t most_devices = 64;
+    std::vector<std::uint32_t> devices;
+    for (std::string name = "./small"; devices.size() < most_devices; name.insert(1, "/")) {
+      const bool full = devices.size() == most_devices - 1;
+      if (!send(full ? "an open of a 65th device" : "an open of one more device",
+                wire::Open{rtrs::rnbd::Access::read_only, name}, Direction::read, wire::open_reply_size,
+                full ? EMFILE : 0))
+        break;
+      devices.push_back(rtrs::wire::load<std::uint32_t>(data_, 4));
+    }
+    for (const std::uint32_t device : devices) send("a close", wire::Close{device}, Direction::write, 0, 0);
   }
 
   void forge_io(std::uint32_t device, std::uint64_t sectors, bool read_only) {

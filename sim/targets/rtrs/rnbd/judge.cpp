@@ -50,6 +50,27 @@ void Judge::server_starting(int server, const ServerSettings& settings) {
   const std::lock_guard guard(referee_);
   disks_.server_starting(server, settings.in_memory);
   models_[server].server_started(settings);
+  failures_before_start_[server] = disks_.failures().size();
+}
+
+void Judge::server_started(int server) {
+  const std::lock_guard guard(referee_);
+  for (const Disks::Failure& failure : std::span(disks_.failures()).subspan(failures_before_start_[server])) {
+    if (failure.server == server && failure.file == Disks::the_folder && failure.error != EINTR)
+      report("unreported-failure", "the server started, though it could not enter its folder");
+  }
+}
+
+bool Judge::has_devices_open(int server) {
+  const std::lock_guard guard(referee_);
+  return disks_.has_devices_open(server);
+}
+
+void Judge::check_info(const Session& session, const rtrs::rnbd::DeviceInfo& info) {
+  const std::lock_guard guard(referee_);
+  const std::uint64_t size = capacity_of(models_[session.server].file_of(session.number));
+  if (info.size != size)
+    report("wrong-data", fmt::format("a device of {} bytes is said to have {}", size, info.size));
 }
 
 void Judge::server_closed(int server, int error) {
@@ -143,6 +164,7 @@ bool Judge::disk_gave(const Ticket& ticket, int error) {
 }
 
 bool Judge::explains(const Ticket& ticket, int error) const {
+  if (error == ENOMEM && referee_.excuses.ran_out) return true;
   const Io::Mix operation = ticket.command.operation;
   const bool syncs = operation == Io::Mix::flush || operation == Io::Mix::durable_write;
   const int file = models_[ticket.session.server].file_of(ticket.session.number);

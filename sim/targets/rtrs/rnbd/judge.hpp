@@ -1,6 +1,6 @@
 #pragma once
 
-#include <rtrs/common.hpp>
+#include <rtrs/rnbd.hpp>
 
 #include "sim/targets/rtrs/rnbd/disks.hpp"
 #include "sim/targets/rtrs/rnbd/model.hpp"
@@ -30,12 +30,15 @@ class Judge {
 
   void set_disk(const Disk& disk);
   void server_starting(int server, const ServerSettings& settings);
+  void server_started(int server);
+  bool has_devices_open(int server);
   // `error` is what close() returned.
   void server_closed(int server, int error);
   void all_gone();
 
   Ticket opening(const Open& open);
   void opened(const Ticket& ticket, rtrs::Error error);
+  void check_info(const Session& session, const rtrs::rnbd::DeviceInfo& info);
   Ticket closing(const Session& session);
   void closed(const Ticket& ticket, int error);
   // Whether a request of the session may rightly fail because its device is not open.
@@ -61,6 +64,7 @@ class Judge {
   Referee& referee_;
   Disks disks_;
   Model models_[max_servers];
+  std::size_t failures_before_start_[max_servers]{};
   std::vector<Session> open_sessions_;
 };
 

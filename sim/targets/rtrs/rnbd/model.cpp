@@ -84,9 +84,9 @@ std::optional<int> Model::command_error(Session session, const Command& command)
       command.operation != Io::Mix::discard && command.operation != Io::Mix::write_zeroes;
   if (carries_data && command.size > least_room_)
     return command.size > most_room_ ? std::optional(EMSGSIZE) : std::nullopt;
-  const std::uint64_t capacity = (size_of_file(open.file) + sector_size - 1) / sector_size * sector_size;
+
   const bool whole = command.size > 0 && command.size % sector_size == 0 && command.offset % sector_size == 0;
-  return whole && command.offset + command.size <= capacity ? 0 : EINVAL;
+  return whole && command.offset + command.size <= capacity_of(open.file) ? 0 : EINVAL;
 }
 
 Model::Moment Model::begin(Session session, const Command& command) {
@@ -144,7 +144,8 @@ bool Model::is_no_older(int file, std::uint64_t sector, Content content, Moment 
 std::vector<std::uint64_t> Model::changed_sectors(int file, std::optional<Session> by) const {
   std::vector<std::uint64_t> numbers;
   const auto counts = [&](const Version& version) {
-    return version.began != 0 && version.writer == by && version.took_effect;
+    return version.began != 0 && version.writer == by && version.took_effect && version.replaced == not_yet &&
+           !files_[file].migrated;
   };
   for (const auto& [number, versions] : files_[file].sectors) {
     if (!by || std::ranges::any_of(versions, counts)) numbers.push_back(number);

@@ -51,7 +51,7 @@ class Model {
   [[nodiscard]] bool may_hold(int file, std::uint64_t sector, Content content, Moment since) const;
   // Whether it is from the change that began then, or from one that need not have come before it.
   [[nodiscard]] bool is_no_older(int file, std::uint64_t sector, Content content, Moment began) const;
-  // Each sector that anyone has changed, or that this session has.
+  // Each sector that anyone has changed, or that this session was the last to change, as the only writer.
   [[nodiscard]] std::vector<std::uint64_t> changed_sectors(int file, std::optional<Session> by = {}) const;
 
  private:

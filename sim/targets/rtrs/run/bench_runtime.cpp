@@ -79,6 +79,15 @@ int BenchRuntime::path_number(const sockaddr& /*client*/, const sockaddr& server
   return -1;
 }
 
+bool BenchRuntime::denies_thread(const char* name, const void* caller) {
+  return is_in_the_stack(caller) &&
+         runs_out(stage_, RunOut::Resource::threads, std::string_view(name) == "completions");
+}
+
+bool BenchRuntime::denies_descriptor(const void* caller) {
+  return is_in_the_stack(caller) && runs_out(stage_, RunOut::Resource::descriptors, true);
+}
+
 void BenchRuntime::record_pause(Duration length) {
   stage_.recorder.record(static_cast<std::uint64_t>(length.count()), [length] {
     const std::vector<Frame> frames = symbolise(capture_stack());

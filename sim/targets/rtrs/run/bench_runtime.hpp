@@ -25,6 +25,9 @@ class BenchRuntime : public rtrs::rt::Runtime {
   void note(const rtrs::rt::Note& note) override;
 
  protected:
+  // Whether the scenario denies it to the code at `caller`. `name` is a thread's.
+  bool denies_thread(const char* name, const void* caller);
+  bool denies_descriptor(const void* caller);
   [[nodiscard]] Stage& stage() const { return stage_; }
   BenchRuntime(Stage& stage, HeapWatch& heap, int paths, bool watches_atomics);
   // Puts it in the story that the calling task is taken off the CPU. Needs the environment's lock.

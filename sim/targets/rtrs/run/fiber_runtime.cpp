@@ -57,6 +57,7 @@ void FiberRuntime::find_lost_wakeups() {
 
 rt::ThreadHandle FiberRuntime::spawn(const char* name, std::function<void()> body) {
   const tsan::Unobserved unobserved;
+  if (denies_thread(name, __builtin_return_address(0))) return 0;
   const TaskId task = scheduler_.spawn(name, std::move(body));
   scheduler_.point({ObjectKind::task, task});
   return task;
@@ -78,10 +79,16 @@ ObjectRef FiberRuntime::identify(ObjectKind kind, std::uint32_t& id) {
   return {kind, id - id_base_};
 }
 
+// The player's own locks guard nothing of the stack's, so a switch there is one that the stack's next point
+// offers too.
+void FiberRuntime::offer_choice(ObjectRef object, const void* caller) {
+  if (is_in_the_stack(caller)) scheduler_.point(object);
+}
+
 void FiberRuntime::lock(rt::MutexState& mutex) {
   const tsan::Unobserved unobserved;
   Waitable& state = Waitable::in(mutex);
-  scheduler_.point(identify(ObjectKind::mutex, state.id));
+  offer_choice(identify(ObjectKind::mutex, state.id), __builtin_return_address(0));
   acquire(state);
 }
 
@@ -91,7 +98,7 @@ void FiberRuntime::unlock(rt::MutexState& mutex) {
   Waitable& state = Waitable::in(mutex);
   const ObjectRef object = identify(ObjectKind::mutex, state.id);
   let_go(state);
-  scheduler_.point(object);
+  offer_choice(object, __builtin_return_address(0));
 }
 
 void FiberRuntime::acquire(Waitable& mutex) {
@@ -121,7 +128,8 @@ bool FiberRuntime::wait(rt::ConditionState& condition, rt::MutexState& mutex, Ti
   waiters_.push_back({self, &Waitable::in(mutex), &ready});
   const bool in_time = scheduler_.wait(&state.queue, deadline, {"", object});
   waiters_.erase(std::ranges::find(waiters_, self, &Waiter::task));
-  lock(mutex);
+  // It has only just been chosen, and has done nothing since.
+  acquire(Waitable::in(mutex));
   return in_time;
 }
 
@@ -171,7 +179,7 @@ int FiberRuntime::set_nonblocking(int descriptor) {
 
 int FiberRuntime::open_wakeup() {
   const tsan::Unobserved unobserved;
-  return descriptors_.open();
+  return denies_descriptor(__builtin_return_address(0)) ? -EMFILE : descriptors_.open();
 }
 
 void FiberRuntime::raise_wakeup(int descriptor) {

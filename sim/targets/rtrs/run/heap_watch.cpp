@@ -106,8 +106,7 @@ void forget(void* address) {
 
 void* take(std::size_t size, const void* caller) noexcept {
   void* address = std::malloc(std::max<std::size_t>(size, 1));
-  if (watch.on.load(std::memory_order_relaxed) && (watch.stack.holds(caller) || watch.rnbd.holds(caller)) &&
-      address != nullptr) {
+  if (watch.on.load(std::memory_order_relaxed) && is_in_the_stack(caller) && address != nullptr) {
     remember(address, size, caller);
   }
   return address;
@@ -125,6 +124,10 @@ void give_back(void* address) noexcept {
 }
 
 }  // namespace
+
+bool is_in_the_stack(const void* code) {
+  return watch.stack.holds(code) || watch.rnbd.holds(code);
+}
 
 HeapWatch::HeapWatch(bool threaded, bool keep_stacks) {
   if (watch.stack.size == 0) {

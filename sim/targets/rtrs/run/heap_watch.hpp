@@ -24,4 +24,7 @@ class HeapWatch {
   [[nodiscard]] std::optional<Finding> leaks() const;
 };
 
+// While a HeapWatch lives: whether this is the code of librtrs or librtrs-rnbd.
+bool is_in_the_stack(const void* code);
+
 }  // namespace verbstorm::scenario

@@ -60,6 +60,7 @@ std::vector<std::string> ThreadRuntime::describe_waits() {
 }
 
 rt::ThreadHandle ThreadRuntime::spawn(const char* name, std::function<void()> body) {
+  if (denies_thread(name, __builtin_return_address(0))) return 0;
   return standard_.spawn(name, [this, name, inherited = environment_.label(), body = std::move(body)] {
     environment_.set_label(inherited);
     run_as_task(name, body);

@@ -36,7 +36,9 @@ class ThreadRuntime final : public BenchRuntime {
   std::uint64_t random() override { return standard_.random(); }
   int poll(std::span<pollfd> descriptors, Time deadline) override;
   int set_nonblocking(int descriptor) override { return standard_.set_nonblocking(descriptor); }
-  int open_wakeup() override { return standard_.open_wakeup(); }
+  int open_wakeup() override {
+    return denies_descriptor(__builtin_return_address(0)) ? -EMFILE : standard_.open_wakeup();
+  }
   void raise_wakeup(int descriptor) override { standard_.raise_wakeup(descriptor); }
   void clear_wakeup(int descriptor) override { standard_.clear_wakeup(descriptor); }
   void close_wakeup(int descriptor) override { standard_.close_wakeup(descriptor); }

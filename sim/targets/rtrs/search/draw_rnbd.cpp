@@ -34,7 +34,8 @@ Disk draw_disk(run::Dice& dice, Duration delay) {
   using enum Disk::Call;
   Disk disk{.call = dice.among({any, open, read, write, allocate, sync, sync}),
             .short_transfers = dice.one_in(3),
-            .cold = dice.one_in(2)};
+            .cold = dice.one_in(2),
+            .truncated = dice.one_in(8)};
   if (dice.one_in(2)) disk.delay = delay;
   if (dice.one_in(3)) return disk;
   disk.fail = dice.among({EIO, EIO, EINTR, disk.call == allocate || disk.call == read ? EOPNOTSUPP : ENOSPC});

@@ -35,7 +35,7 @@ ClientSettings draw_client(Dice& dice, Duration heartbeat_interval) {
           .invalidate_reads = dice.one_in(3),
           .policy = draw_policy(dice),
           .connect_timeout = dice.among<Duration>({1s, 2s}),
-          .reconnect_delay = dice.among<Duration>({50ms, 250ms, 1s, 4s}),
+          .reconnect_delay = dice.one_in(12) ? 50ms : dice.among<Duration>({250ms, 1s, 1s, 4s}),
           .max_reconnect_attempts = dice.among({-1, -1, -1, 0, 1, 4}),
           .heartbeat_interval = heartbeat_interval,
           .heartbeat_misses = dice.between(2, 5)};
@@ -48,7 +48,7 @@ class StepDrawer {
         scenario_(scenario),
         faults_(dice, scenario),
         kinds_(dice, {is_rnbd() ? 10 : 6, 5, 2, 3, 2, is_rnbd() ? 6 : 2, is_rnbd() ? 1 : 5, 2, 7,
-                      is_rnbd() ? 4 : 2, 3, 2, 1, 1}),
+                      is_rnbd() ? 4 : 2, 3, 2, 1, 2}),
         changes_(dice, {1, 1, 1, 1, 1}) {}
 
   Steps story() {
@@ -97,7 +97,7 @@ class StepDrawer {
       case 12:
         return add_repeat(steps, depth);
       default:
-        return add_probe(steps);
+        return dice_.one_in(2) && depth == 0 ? add_watched(steps) : add_probe(steps);
     }
   }
 
@@ -107,7 +107,10 @@ class StepDrawer {
   int server() { return dice_.below(scenario_.servers); }
 
   Step sleep() {
-    if (dice_.one_in(6)) return {Sleep{scenario_.client.heartbeat_interval * dice_.between(8, 80)}};
+    // The hundredth failed reconnect costs as much as the first, and shows nothing new.
+    const ClientSettings& client = scenario_.client;
+    if (dice_.one_in(6))
+      return {Sleep{std::min(client.heartbeat_interval, client.reconnect_delay) * dice_.between(8, 40)}};
     return {Sleep{faults_.duration()}};
   }
 
@@ -132,9 +135,16 @@ class StepDrawer {
     steps.push_back(std::move(step));
   }
 
+  Step trouble_in_connecting() {
+    if (!dice_.one_in(12)) return {Inject{faults_.while_connecting()}};
+    const bool threads = !dice_.one_in(3);
+    return {RunOut{threads ? RunOut::Resource::threads : RunOut::Resource::descriptors,
+                   dice_.between(1, threads ? 9 : 3), dice_.among({1, 1, 3})}};
+  }
+
   void add_open(Steps& steps) {
     const bool faulty = dice_.one_in(2);
-    if (faulty) steps.push_back({Inject{faults_.while_connecting()}});
+    if (faulty) steps.push_back(trouble_in_connecting());
     Open open{.paths = dice_.one_in(8) ? dice_.between(1, scenario_.client.paths) : 0,
               .client = client_,
               .server = server()};
@@ -180,7 +190,7 @@ class StepDrawer {
     StartServer start{.server = server()};
     add_under_load(steps, {StopServer{dice_.one_in(4), start.server}});
     if (dice_.one_in(3)) steps.push_back(sleep());
-    if (dice_.one_in(4)) steps.push_back({Inject{faults_.while_connecting()}});
+    if (dice_.one_in(4)) steps.push_back(trouble_in_connecting());
     if (dice_.one_in(2)) start.settings = changed_server();
     if (dice_.one_in(6)) return;
     steps.push_back({start});
@@ -225,6 +235,11 @@ class StepDrawer {
         {Probe{is_rnbd() && !dice_.one_in(4) ? messages : dice_.among({options, calls, calls}), client_}});
   }
 
+  void add_watched(Steps& steps) {
+    Steps watching{{Probe{Probe::Kind::state, client_}}};
+    steps.push_back({Parallel{{std::move(watching), few(deepest)}}});
+  }
+
   // What keeps requests waiting on the server.
   [[nodiscard]] Step slowness(Duration delay) const {
     return is_rnbd() ? Step{Disk{.delay = delay, .cold = true}} : Step{Application{delay}};
@@ -266,7 +281,7 @@ class StepDrawer {
   // A fault needs something to strike.
   void add_fault(Steps& steps) {
     if (dice_.one_in(3)) {
-      steps.push_back({Inject{faults_.while_connecting()}});
+      steps.push_back(trouble_in_connecting());
       return add_under_load(steps, {PathControl{PathControl::Verb::reconnect, path()}});
     }
     steps.push_back({Inject{faults_.at_any_time()}});

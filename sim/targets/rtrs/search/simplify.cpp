@@ -113,7 +113,8 @@ void vary(const Step& step, const OfferStep& offer) {
         .reset(&Open::paths, &Open::client, &Open::server, &Open::name, &Open::device, &Open::access);
   } else if (const auto* disk = std::get_if<Disk>(&step.action)) {
     variations_of(*disk, offer)
-        .reset(&Disk::delay, &Disk::fail, &Disk::times, &Disk::short_transfers, &Disk::cold);
+        .reset(&Disk::delay, &Disk::fail, &Disk::times, &Disk::short_transfers, &Disk::cold,
+               &Disk::truncated);
   } else if (const auto* start = std::get_if<StartServer>(&step.action)) {
     variations_of(*start, offer).reset(&StartServer::settings);
   } else if (const auto* application = std::get_if<Application>(&step.action)) {
