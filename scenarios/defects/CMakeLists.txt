@@ -7,7 +7,7 @@ function(add_variant part id folder)
     return()
   endif()
   set(target ${part}-with-${id})
-  list(TRANSFORM ARGN REPLACE "^.*/rtrs/(rnbd/)?(.*)$" "[.]dir/\\2" OUTPUT_VARIABLE replaced)
+  list(TRANSFORM ARGN REPLACE "^.*/rtrs/(rnbd/)?(.*)$" "/\\2" OUTPUT_VARIABLE replaced)
   list(JOIN replaced "|" replaced)
   cmake_language(CALL ${part}_shared_library ${target} ${ARGN}
                  "$<FILTER:$<TARGET_OBJECTS:${part}_objects>,EXCLUDE,(${replaced})\\.o$>")

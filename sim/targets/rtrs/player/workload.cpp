@@ -283,7 +283,7 @@ void Workload::complete(std::uint64_t id, int error) {
   if (!referee_.requests.completed(id, error)) return;
   Lane& lane = *found->second;
   flying_.erase(found);
-  lane.job->check_promptness(lane);
+  if (error != ECONNABORTED) lane.job->check_promptness(lane);
   const bool sure = error == 0 && lane.trusted && !lane.job->scripted();
   if (checks_data_ && lane.order.write != 0) {
     referee_.data.written(lane.order, sure);

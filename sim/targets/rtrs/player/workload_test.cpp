@@ -61,7 +61,7 @@ class SwallowingDriver final : public Driver {
 
 // Three paths, of which the first and the last share their devices.
 std::string kinds_found(const std::function<void(const Scenario&, Stage&)>& play) {
-  const Scenario scenario{.client = {.paths = 3, .devices = 2}};
+  const Scenario scenario{.client = {.paths = 3, .devices = 2, .reconnect_delay = 1s}};
   const auto strategy = sched::plain_order();
   sched::FiberEnvironment environment(*strategy, 1);
   Fabric fabric(environment, profile_named("strict"), {});

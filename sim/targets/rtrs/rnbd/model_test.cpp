@@ -97,7 +97,7 @@ struct Transfer : OnOpenDevice {
   Steps take(State& state) const override {
     const bool writes = operation == Io::Mix::write || operation == Io::Mix::durable_write;
     const rnbd::Command command{operation, offset, size, writes ? ++state.writes : 0};
-    const Model::Session session = state.sessions.at(client).number;
+    const rnbd::Model::Session session = state.sessions.at(client).number;
     const bool syncs = operation == Io::Mix::flush || operation == Io::Mix::durable_write;
     const bool refused = state.model.command_error(session, command).value() != 0;
     const bool fails = refused || (syncs && state.lost_data[state.file_of(client)]);

@@ -79,16 +79,10 @@ ObjectRef FiberRuntime::identify(ObjectKind kind, std::uint32_t& id) {
   return {kind, id - id_base_};
 }
 
-// The player's own locks guard nothing of the stack's, so a switch there is one that the stack's next point
-// offers too.
-void FiberRuntime::offer_choice(ObjectRef object, const void* caller) {
-  if (is_in_the_stack(caller)) scheduler_.point(object);
-}
-
 void FiberRuntime::lock(rt::MutexState& mutex) {
   const tsan::Unobserved unobserved;
   Waitable& state = Waitable::in(mutex);
-  offer_choice(identify(ObjectKind::mutex, state.id), __builtin_return_address(0));
+  scheduler_.point(identify(ObjectKind::mutex, state.id));
   acquire(state);
 }
 
@@ -98,7 +92,7 @@ void FiberRuntime::unlock(rt::MutexState& mutex) {
   Waitable& state = Waitable::in(mutex);
   const ObjectRef object = identify(ObjectKind::mutex, state.id);
   let_go(state);
-  offer_choice(object, __builtin_return_address(0));
+  scheduler_.point(object);
 }
 
 void FiberRuntime::acquire(Waitable& mutex) {

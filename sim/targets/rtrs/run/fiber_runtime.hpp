@@ -44,7 +44,7 @@ class FiberRuntime final : public BenchRuntime {
   };
   void find_lost_wakeups();
   ObjectRef identify(ObjectKind kind, std::uint32_t& id);
-  void offer_choice(ObjectRef object, const void* caller);
+
   void acquire(Waitable& mutex);
   void let_go(Waitable& mutex);
 

@@ -23,6 +23,10 @@ std::function<void()> program;
 void play(const Scenario& /*scenario*/, Stage& /*stage*/) {
   program();
 }
+bool runs_out(Stage& /*stage*/, RunOut::Resource /*resource*/, bool /*vital*/) {
+  return false;
+}
+
 void observe(Stage& /*stage*/, const rtrs::rt::Note& /*note*/, Label /*label*/) {}
 Duration duration_bound(const Scenario& /*scenario*/) {
   return 1min;
