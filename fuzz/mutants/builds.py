@@ -60,6 +60,7 @@ class Build:
             library.unlink()
         if ended.returncode not in (0, 1):
             raise RuntimeError(f"{shlex.join(command)} exited with {ended.returncode}:\n{ended.stderr}")
-        findings = json.loads((out / "campaign.json").read_text())["findings"]
-        found = [f"{each['kind']} in run {each['first_run']} of {self.preset}" for each in findings if each["reproduced"]]
-        return found[0] if found else None
+        for finding in json.loads((out / "campaign.json").read_text())["findings"]:
+            remark = "" if finding["reproduced"] else ", not repeated"
+            return f"{finding['kind']} in run {finding['first_run']} of {self.preset}{remark}"
+        return None

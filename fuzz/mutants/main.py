@@ -49,7 +49,7 @@ def attack(mutant: Mutant, builds: list[Build]) -> str | None:
             continue
         out = OUT / mutant.name / build.preset
         if not build.make(mutant, out):
-            return UNBUILT
+            return UNBUILT if build is builds[0] else None
         if found := build.fuzz(out):
             return found
     return None
@@ -60,6 +60,7 @@ def fuzz_unchanged(build: Build) -> str | None:
 
 
 def attack_sample(queue: list[Mutant], count: int, builds: list[Build]) -> dict[Mutant, str | None]:
+    """One that does not compile gives its place to the next."""
     results: dict[Mutant, str | None] = {}
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         for build, found in zip(builds, pool.map(fuzz_unchanged, builds)):
@@ -105,7 +106,10 @@ def main() -> None:
         print("\n".join(f"{describe(mutant)}  {mutant.after}" for mutant in queue[:count]))
         return
     shutil.rmtree(OUT, ignore_errors=True)
-    print_score(attack_sample(queue, count, builds))
+    results = attack_sample(queue, count, builds)
+    print_score(results)
+    if results and not arguments.names:
+        print(f"\nThe next sample that shares none with this is --skip {everything.index([*results][-1]) + 1}.")
 
 
 if __name__ == "__main__":

@@ -74,7 +74,8 @@ def checks(code: str, text: str) -> Iterator[Change]:
     for found in re.finditer(r"\bif \(", code):
         end = end_of_brackets(code, found.end() - 1)
         if re.match(r"\s*(\{\s*)?(return|continue|break|fail|failed)\b", code[end + 1:]):
-            start = max(found.end(), code.rfind("; ", found.end(), end) + 2)
+            initialiser = re.match(r"const [^;{]*; ", code[found.end():end])
+            start = found.end() + (initialiser.end() if initialiser else 0)
             condition = text[start:end]
             yield start, end, f"{condition}; false" if condition.startswith("const ") else f"({condition}) && false"
     for found in re.finditer(r"\bRTRS_TRY(?=\()", code):

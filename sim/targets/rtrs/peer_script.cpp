@@ -56,6 +56,7 @@ std::span<const PeerField> peer_fields() {
       {accept, Field::max_io_size, u32},
       {accept, Field::max_header_size, u32},
       {accept, Field::flags, u32},
+      {accept, Field::extensions, 7},
       {info_response, Field::size, 4096},
       {info_response, Field::type, u16},
       {info_response, Field::descriptors, u16},

@@ -45,6 +45,17 @@ struct ServerSettings {
   // RNBD's folder.
   bool read_only = false;
   bool in_memory = false;
+  // RNBD: it serves nothing, and gets this wrong when a device is opened.
+  enum class Lie : std::uint8_t {
+    none,
+    info_type,
+    open_type,
+    small_blocks,
+    odd_blocks,
+    huge_blocks,
+    huge_device
+  };
+  Lie lie = Lie::none;
 
   [[nodiscard]] bool limited() const { return max_sessions != 0 || max_connections != 0 || max_memory != 0; }
 

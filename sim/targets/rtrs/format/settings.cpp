@@ -10,12 +10,16 @@ namespace {
 
 constexpr std::string_view implementations[] = {"user", "kernel"};
 constexpr std::string_view policies[] = {"round-robin", "min-inflight", "min-latency"};
+constexpr std::string_view lies[] = {"none",       "info_type",   "open_type",  "small_blocks",
+                                     "odd_blocks", "huge_blocks", "huge_device"};
 constexpr std::string_view sides[] = {"client", "server"};
 
 // A request's immediate holds both its chunk and an offset within it.
 constexpr int immediate_bits = 28;
 
 void check_geometry(const ServerSettings& settings) {
+  if (settings.lie == ServerSettings::Lie::huge_blocks && settings.chunk_size > 32768)
+    throw BadInput("a block of 32KiB fits these chunks, and is no lie; lower chunk_size to 32KiB");
   const auto bits = [](std::uint32_t count) { return static_cast<int>(std::bit_width(count - 1)); };
   const int left = immediate_bits - bits(settings.chunk_size);
   if (bits(static_cast<std::uint32_t>(settings.queue_depth)) <= left) return;
@@ -80,6 +84,7 @@ Keys server_keys(ServerSettings& server) {
       {"max_memory", size(server.max_memory, 0, 1U << 31), "For the chunks of all paths; 0 for no limit"},
       {"read_only", flag(server.read_only), "RNBD: no file can be opened for writing"},
       {"in_memory", flag(server.in_memory), "RNBD: the files are in tmpfs"},
+      {"lie", word(server.lie, lies), "RNBD: what it gets wrong when a device is opened"},
   };
 }
 

@@ -151,9 +151,9 @@ class ScriptedServer final : public ServerDriver {
         .error = cue.value16(Field::error, 0),
         .queue_depth = cue.value16(Field::queue_depth, depth_),
         .max_io_size = cue.value(Field::max_io_size, chunk_size_ - header_room),
-        .max_header_size = cue.value(Field::max_header_size, header_room),
-        .extensions = {.sent_immediates = connection.iwarp()}};
+        .max_header_size = cue.value(Field::max_header_size, header_room)};
     wire::ConnectionMessage message = wire::encode(response);
+    message.back() = static_cast<std::byte>(extensions_of(cue, connection.iwarp()));
     constexpr std::size_t flags_offset = 16;
     wire::store(message, flags_offset,
                 cue.value(Field::flags, wire::load<std::uint32_t>(message, flags_offset)));

@@ -1,6 +1,7 @@
 #include <fmt/core.h>
 
 #include <mutex>
+#include <rtrs/rnbd.hpp>
 
 #include "sim/targets/rtrs/player/probes.hpp"
 #include "sim/targets/rtrs/referee/referee.hpp"
@@ -102,8 +103,11 @@ void probe_names(const Probing& probing) {
 
 void probe_options(const Probing& probing) {
   probe_names(probing);
-  try_options<rtrs::Client, C>(
-      client_cases, {.name = "probe", .paths = {{nowhere(), nowhere()}}, .reconnect_backoff = {}}, probing);
+  const C client{.name = "probe", .paths = {{nowhere(), nowhere()}}, .reconnect_backoff = {}};
+  for (const std::string& device : {std::string(), std::string(2, '\0')})
+    probing.expect("a device with no name", code(rtrs::rnbd::Client::open(client, device, {})), EINVAL);
+  probing.expect("an export of no folder", code(rtrs::rnbd::Server::open({.max_memory = 0}, {})), ENOENT);
+  try_options<rtrs::Client, C>(client_cases, client, probing);
   try_options<rtrs::Server, S>(server_cases,
                                {.listen = {nowhere()},
                                 .max_memory = std::size_t{1} << 30,

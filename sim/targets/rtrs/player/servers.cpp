@@ -105,7 +105,8 @@ ScriptedPeer::Outcome Servers::meet(const ScriptedPeer& client, int path, bool l
 }
 
 bool Servers::welcoming(Server& server) {
-  return !server.script && !server.settings.limited() && !server.settings.read_only && find(server.number);
+  return !server.script && !server.settings.limited() && !server.settings.read_only &&
+         server.settings.lie == ServerSettings::Lie::none && find(server.number);
 }
 
 int Servers::restore(int number) {
@@ -117,6 +118,7 @@ int Servers::restore(int number) {
   settings.max_sessions = settings.max_connections = 0;
   settings.max_memory = 0;
   settings.read_only = false;
+  settings.lie = ServerSettings::Lie::none;
   return start_real(server, settings);
 }
 

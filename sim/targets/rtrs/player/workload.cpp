@@ -39,10 +39,13 @@ class Workload::Job {
         most_memory / std::max<std::size_t>(io.size, 1));
     memory_ = std::make_unique_for_overwrite<std::byte[]>(depth * io.size);
     const std::span<std::byte> bytes(memory_.get(), depth * io.size);
+    std::unique_lock guard(referee_);
+    if (io.zero_copy) referee_.regions.lent(memory_.get());
+    guard.unlock();
     channel_ = session_->channel(io, bytes);
     lanes_.resize(depth);
     free_.reserve(depth);
-    const std::lock_guard guard(referee_);
+    guard.lock();
     owner_.heaviest_load_ = std::max(owner_.heaviest_load_, depth * (io.size + header_room));
     for (std::size_t at = 0; at < depth; ++at) {
       // Under `both` each lane takes turns, and every other one begins with a read.
@@ -57,7 +60,9 @@ class Workload::Job {
   }
 
   ~Job() {
+    channel_.reset();
     const std::lock_guard guard(referee_);
+    referee_.regions.taken_back(memory_.get());
     for (const Lane& lane : lanes_) referee_.data.return_block(lane.order.offset);
   }
 

@@ -7,6 +7,7 @@
 #include "sim/targets/rtrs/referee/data.hpp"
 #include "sim/targets/rtrs/referee/excuses.hpp"
 #include "sim/targets/rtrs/referee/links.hpp"
+#include "sim/targets/rtrs/referee/regions.hpp"
 #include "sim/targets/rtrs/referee/requests.hpp"
 #include "sim/targets/rtrs/referee/retries.hpp"
 #include "sim/targets/rtrs/referee/setup.hpp"
@@ -87,11 +88,13 @@ class Referee final : public interpose::Watcher {
   DataCheck data;
   LinkCheck links;
   SetupCheck setup;
+  RegionCheck regions{report_};
 
  private:
   void calling(Op op, Label label) override;
   void returned(Op op, Label label, int error) override;
   void delivered(faults::Point point, Label label, bool ok) override;
+  void checked(const Call& call) override { regions.checked(call); }
   void fired(const faults::Fault& fault, Label label) override;
 
   void state_changed(const rtrs::rt::Note& note, Label label);

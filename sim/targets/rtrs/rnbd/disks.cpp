@@ -134,6 +134,7 @@ int Disks::open(const char* path, int /*flags*/) {
 int Disks::openat2(int folder, const char* path, open_how how) {
   Call call(*this, folder);
   if (const int error = call.suffer(Disk::Call::open, "openat2")) {
+    if (error == EXDEV) failures_.back().error = EACCES;  // As the server passes it on.
     if (std::string_view(path) == ".") failures_.back().file = the_folder;
     return fail_with(error);
   }
@@ -152,8 +153,10 @@ int Disks::close(int file) {
 }
 
 int Disks::fcntl(int file, int command, int /*argument*/) {
-  const Call call(*this, file);
-  return command == F_DUPFD_CLOEXEC ? add({call.opening.server, call.opening.entry, false, true}) : 0;
+  Call call(*this, file);
+  if (command == F_DUPFD_CLOEXEC) return add({call.opening.server, call.opening.entry, false, true});
+  const int error = call.suffer(Disk::Call::open, "fcntl");
+  return error != 0 ? fail_with(error) : 0;
 }
 
 int Disks::fstat(int file, struct stat* status) {

@@ -4,6 +4,7 @@
 #include "rtrs/runtime/sync.hpp"
 #include "sim/core/random.hpp"
 #include "sim/targets/rtrs/rnbd/forgeries.hpp"
+#include "sim/targets/rtrs/rnbd/liar.hpp"
 #include "sim/targets/rtrs/rnbd/session.hpp"
 
 namespace verbstorm::scenario {
@@ -91,7 +92,8 @@ class JudgedSession final : public Session {
 
   // A second close tells nothing.
   void close() override {
-    if (closed_.exchange(true)) return Session::close();
+    const rtrs::rt::Lock lock(closing_);
+    if (std::exchange(closed_, true)) return Session::close();
     const Judge::Ticket ticket = judge_.closing(session_);
     judge_.closed(ticket, code(client().close()));
     Probing{referee_}.expect("a wait for a device that is closed", code(client().wait_until_open({})),
@@ -106,7 +108,8 @@ class JudgedSession final : public Session {
     if (kind == Probe::Kind::messages) return send_forgeries(client(), request_, judge_, session_, probing);
     judge_.check_info(session_, client().info());
     if (kind == Probe::Kind::state) std::ignore = paths();
-    Session::probe(kind, probing);
+    // A reopen is traffic too.
+    Session::probe(kind, {probing.referee, probing.quiet && !judge_.in_doubt(session_), probing.await});
     if (kind != Probe::Kind::calls || judge_.in_doubt(session_)) return;
     const auto permit = client().session().try_permit();
     const int error = permit ? code(client().flush(*permit, nullptr)) : EINVAL;
@@ -118,7 +121,8 @@ class JudgedSession final : public Session {
   Judge& judge_;
   const Judge::Session session_;
   const rtrs::rnbd::wire::Open request_;
-  rtrs::rt::Atomic<bool> closed_;
+  rtrs::rt::Mutex closing_;
+  bool closed_ = false;
 };
 
 class JudgedServer final : public ServerDriver {
@@ -171,6 +175,7 @@ class JudgedDriver final : public Driver {
   tl::expected<std::shared_ptr<ServerDriver>, int> start_server(int number,
                                                                 const ServerSettings& settings) override {
     judge_.server_starting(number, settings);
+    if (settings.lie != ServerSettings::Lie::none) return start_liar(number, settings);
     auto server = rtrs::rnbd::Server::open(server_options(number, settings, addresses_),
                                            {.folder = Disks::folder_of(number),
                                             .read_only = settings.read_only,
@@ -183,6 +188,14 @@ class JudgedDriver final : public Driver {
   void set_disk(const Disk& disk) override { judge_.set_disk(disk); }
 
  private:
+  tl::expected<std::shared_ptr<ServerDriver>, int> start_liar(int number, const ServerSettings& settings) {
+    rtrs::ServerOptions options = server_options(number, settings, addresses_);
+    options.on_request = std::bind_front(answer_with_lie, settings.lie);
+    auto server = rtrs::Server::open(std::move(options));
+    if (!server) return tl::unexpected(server.error().code);
+    return drive(std::move(*server), addresses_, settings);
+  }
+
   const ClientSettings& settings_;
   Referee& referee_;
   Addresses addresses_;

@@ -43,7 +43,7 @@ class Forger {
          Direction::write, 0, EINVAL);
     send("a close of a device that is not open", wire::Close{reply->device + 1}, Direction::write, 0, 0);
     // It is slow, so it is left to one session in eight.
-    if (probing_.quiet && reply->device % 8 == 0) fill_session();
+    if (probing_.quiet && reply->device % 8 == 0) fill_session(request.path);
   }
 
  private:
@@ -71,10 +71,11 @@ class Forger {
   }
 
   // One file has any number of names.
-  void fill_session() {
+  void fill_session(const std::string& own_name) {
     constexpr std::size_t most_devices = 64;
     std::vector<std::uint32_t> devices;
-    for (std::string name = "./small"; devices.size() < most_devices; name.insert(1, "/")) {
+    for (std::string name = "./small"; devices.size() < most_devices; name.insert(name.begin() + 1, '/')) {
+      if (name == own_name) continue;
       const bool full = devices.size() == most_devices - 1;
       if (!send(full ? "an open of a 65th device" : "an open of one more device",
                 wire::Open{rtrs::rnbd::Access::read_only, name}, Direction::read, wire::open_reply_size,

@@ -35,8 +35,10 @@ void Judge::report(std::string_view kind, std::string message) {
 
 // With what the referee has seen of the paths since the last look.
 Model& Judge::model_of(const Session& session) {
+  // A client takes ENOTCONN to mean that the server has forgotten its device, whoever said it.
+  const bool disks_said_so = std::ranges::count(disks_.failures(), ENOTCONN, &Disks::Failure::error) > 0;
   for (const Session& each : open_sessions_) {
-    if (referee_.breaks(each.client) != each.breaks) models_[each.server].doubt(each.number);
+    if (referee_.breaks(each.client) != each.breaks || disks_said_so) models_[each.server].doubt(each.number);
   }
   return models_[session.server];
 }
@@ -56,7 +58,8 @@ void Judge::server_starting(int server, const ServerSettings& settings) {
 void Judge::server_started(int server) {
   const std::lock_guard guard(referee_);
   for (const Disks::Failure& failure : std::span(disks_.failures()).subspan(failures_before_start_[server])) {
-    if (failure.server == server && failure.file == Disks::the_folder && failure.error != EINTR)
+    if (failure.server == server && failure.file == Disks::the_folder && failure.error != EINTR &&
+        failure.error != EAGAIN)
       report("unreported-failure", "the server started, though it could not enter its folder");
   }
 }
@@ -192,6 +195,7 @@ void Judge::end(const Ticket& ticket, int error, std::span<const std::byte> data
   const bool excused =
       (is_link_error(error) && in_doubt(ticket.session)) || (error != 0 && disk_gave(ticket, error));
   const std::lock_guard guard(referee_);
+
   if (!excused && ticket.due != error) check_outcome(describe_command(ticket.command), ticket.due, error);
   if (ticket.began == 0) return;
   // The model forgets what no call in progress can find, so it hears of a change before the check, and of any

@@ -23,6 +23,7 @@ std::pair<Entry, int> resolve(std::string_view name) {
 void Model::server_started(const ServerSettings& settings) {
   server_started_ = ++now_;
   read_only_ = settings.read_only;
+  lying_ = settings.lie != ServerSettings::Lie::none;
   least_room_ = std::min<std::uint64_t>(least_room_, settings.chunk_size - header_room);
   most_room_ = std::max<std::uint64_t>(most_room_, settings.chunk_size - header_room);
   for (Open& open : sessions_) {
@@ -44,6 +45,7 @@ Model::Session Model::opening(int client, std::string_view device, Access access
 std::optional<int> Model::open_error(Session session) const {
   const Open& own = sessions_[session];
   if (server_started_ > own.began) return std::nullopt;
+  if (lying_ && own.refusal != ENAMETOOLONG) return EPROTO;
   if (own.refusal != 0 || own.access == Access::read_only) return own.refusal;
   int sure_writers = 0;
   int possible_writers = 0;

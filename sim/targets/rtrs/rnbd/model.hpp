@@ -85,6 +85,7 @@ class Model {
   Moment now_ = 0;
   Moment server_started_ = 0;
   bool read_only_ = false;
+  bool lying_ = false;
   std::uint64_t least_room_ = UINT64_MAX;  // For a request's data, over the servers so far.
   std::uint64_t most_room_ = 0;
   std::vector<Open> sessions_;

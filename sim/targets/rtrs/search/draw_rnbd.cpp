@@ -18,14 +18,15 @@ Io as_block_io(run::Dice& dice, Io io, const ServerSettings& server) {
 }
 
 Open with_shared_device(run::Dice& dice, Open open) {
-  open.device = dice.among({"small", "small", "/small", "alias"});
+  open.device = dice.among<std::string>({"small", "small", "/small", "alias"});
   open.access = dice.among(
       {Access::read_write, Access::read_write, Access::migration, Access::migration, Access::read_only});
   return open;
 }
 
 Open with_odd_device(run::Dice& dice, Open open) {
-  open.device = dice.among({"missing", "folder", "pipe", "escape", "folder/../small", "/", "n", "n"});
+  open.device =
+      dice.among<std::string>({"missing", "folder", "pipe", "escape", "folder/../small", "/", "n", "n"});
   if (open.device == "n") open.device.assign(dice.among<std::size_t>({254, 255}), 'n');
   return open;
 }
@@ -38,7 +39,10 @@ Disk draw_disk(run::Dice& dice, Duration delay) {
             .truncated = dice.one_in(8)};
   if (dice.one_in(2)) disk.delay = delay;
   if (dice.one_in(3)) return disk;
-  disk.fail = dice.among({EIO, EIO, EINTR, disk.call == allocate || disk.call == read ? EOPNOTSUPP : ENOSPC});
+  disk.fail = dice.among({EIO, EIO, EINTR,
+                          disk.call == allocate || disk.call == read
+                              ? EOPNOTSUPP
+                              : dice.among({ENOSPC, EAGAIN, EXDEV, ENOTCONN})});
   disk.times = dice.among({1, 1, 2, 40});
   return disk;
 }

@@ -47,7 +47,7 @@ class StepDrawer {
       : dice_(dice),
         scenario_(scenario),
         faults_(dice, scenario),
-        kinds_(dice, {is_rnbd() ? 10 : 6, 5, 2, 3, 2, is_rnbd() ? 6 : 2, is_rnbd() ? 1 : 5, 2, 7,
+        kinds_(dice, {is_rnbd() ? 10 : 6, 5, 2, 3, 2, is_rnbd() ? 6 : 2, is_rnbd() ? 2 : 5, 2, 7,
                       is_rnbd() ? 4 : 2, 3, 2, 1, 2}),
         changes_(dice, {1, 1, 1, 1, 1}) {}
 
@@ -299,13 +299,19 @@ class StepDrawer {
     steps.push_back({std::move(peer)});
   }
 
+  void add_lying_server(Steps& steps) {
+    StartServer start{scenario_.server, 0, server()};
+    start.settings->lie = static_cast<ServerSettings::Lie>(
+        dice_.between(1, static_cast<int>(ServerSettings::Lie::huge_device)));
+    steps.insert(steps.end(), {{Close{client_}}, {start}, {Open{.client = client_, .server = start.server}}});
+  }
+
   void add_scripted_peer(Steps& steps) {
-    if (!dice_.one_in(3)) {
+    if (is_rnbd() ? dice_.one_in(3) : dice_.below(5) < 3) {
       for (int left = dice_.small(3); left > 0; --left) add_scripted_client(steps);
       return;
     }
-    // A scripted server would tell an RNBD client that it had stored what it has not.
-    if (is_rnbd()) return add_probe(steps);
+    if (is_rnbd()) return add_lying_server(steps);
     ScriptedPeer peer = draw_peer(dice_, Side::server, scenario_.server);
     peer.server = server();
     if (dice_.one_in(2)) {
