@@ -14,7 +14,7 @@ from sites import Mutant, shuffled
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parent.parent
 OUT = ROOT / "build/mutants"
-SHARES = [("release", 1), ("asan", 10), ("tsan", 50)]  # Of the runs, so that each takes about as long.
+SHARES = [("release", 1), ("asan", 10), ("tsan", 25)]  # Each preset, and what the runs are divided by there.
 UNBUILT = "does not compile"
 
 
@@ -25,11 +25,11 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--skip", type=int, default=0, help="how many of them come before the sample (default 0)")
     parser.add_argument("--count", type=int, default=150, help="the size of the sample (default 150)")
     parser.add_argument("--runs", type=int, default=10_000,
-                        help="for each mutant in the release build (default 10000); asan adds a tenth, and tsan a 50th")
+                        help="for each mutant in the release build (default 10000); asan adds a tenth, and tsan a 25th")
     parser.add_argument("--list", action="store_true", help="only list the sample")
     arguments = parser.parse_args()
-    if arguments.count < 1 or arguments.runs < 50 or arguments.skip < 0:
-        parser.error("--count must be at least 1, --runs at least 50, and --skip at least 0")
+    if arguments.count < 1 or arguments.runs < 25 or arguments.skip < 0:
+        parser.error("--count must be at least 1, --runs at least 25, and --skip at least 0")
     return arguments
 
 

@@ -85,6 +85,8 @@ class ServerDriver {
   virtual bool empty() { return paths().empty(); }
   // What it holds beyond its limits, or nothing.
   virtual std::string excess() { return {}; }
+  // Of a script that nothing troubles: what is wrong with its last client's having failed with this errno.
+  virtual std::string objection(int /*error*/) { return {}; }
   virtual void probe(Probe::Kind /*kind*/, const Probing& /*probing*/) {}
 };
 

@@ -177,14 +177,30 @@ class Player {
 
   [[nodiscard]] int existing(int path) const { return std::max(path, 0) % scenario_.all_paths(); }
 
-  void perform(const Open& open, Turn turn) { judge(turn.step, open.error, sessions_.open(open)); }
+  // What is wrong with a step itself is no refusal, and RNBD's are its judge's.
+  void check_refusal(Turn turn, int client, Time began, int error) {
+    if (error == 0 || error == EISCONN || error == ENOTCONN || error == ENOENT || error == EINVAL) return;
+    if (!turn.alone || scenario_.service != Service::rtrs || application_has(&Application::refuse_sessions))
+      return;
+    servers_.check_refusal(name(turn.step), sessions_.last_server(client), began, error);
+  }
+
+  void perform(const Open& open, Turn turn) {
+    const Time began = rt::now();
+    const int error = sessions_.open(open);
+    check_refusal(turn, open.client, began, error);
+    judge(turn.step, open.error, error);
+  }
   void perform(const Close& close, Turn /*turn*/) { sessions_.close(close.client); }
 
   void perform(const PathControl& control, Turn turn) {
     const bool on_server = control.side == Side::server && control.verb == PathControl::Verb::disconnect;
     const int path = existing(control.path);
-    judge(turn.step, control.error,
-          on_server ? servers_.disconnect(path) : sessions_.control(control.verb, path));
+    const Time began = rt::now();
+    const int error = on_server ? servers_.disconnect(path) : sessions_.control(control.verb, path);
+    if (control.verb == PathControl::Verb::reconnect)
+      check_refusal(turn, path / scenario_.client.paths, began, error);
+    judge(turn.step, control.error, error);
   }
 
   void perform(const SetPolicy& change, Turn turn) {
@@ -251,7 +267,8 @@ class Player {
   void perform(const Application& application, Turn /*turn*/) {
     driver_->set_application(application);
     const std::lock_guard guard(referee_);
-    application_has_misbehaved_ |= application != Application{};
+    applications_.delay = std::max(applications_.delay, application.delay);
+    applications_.refuse_sessions |= application.refuse_sessions;
   }
   void perform(const RunOut& shortage, Turn /*turn*/) {
     const std::lock_guard guard(referee_);
@@ -261,9 +278,11 @@ class Player {
   void perform(const Sleep& sleep, Turn /*turn*/) { rt::runtime().sleep_until(rt::now() + sleep.duration); }
   void perform(const Inject& inject, Turn /*turn*/) { arm(inject.fault); }
 
-  bool application_has_misbehaved() {
+  // At any time so far.
+  template <typename Value>
+  bool application_has(Value Application::* habit) {
     const std::lock_guard guard(referee_);
-    return application_has_misbehaved_;
+    return applications_.*habit != Value{};
   }
 
   void perform(const ScriptedPeer& script, Turn turn) {
@@ -272,8 +291,9 @@ class Player {
       judge(turn.step, 0, servers_.start_scripted(script.server, script.mutations));
       return;
     }
-    const ScriptedPeer::Outcome outcome =
-        servers_.meet(script, existing(script.path), turn.alone && !application_has_misbehaved());
+    const ScriptedPeer::Outcome outcome = servers_.meet(script, existing(script.path),
+                                                        turn.alone && !application_has(&Application::delay) &&
+                                                            !application_has(&Application::refuse_sessions));
     if (scenario_.lenient || script.outcome == ScriptedPeer::Outcome::any || script.outcome == outcome)
       return;
     wrong_outcome(turn.step, fmt::format("it was {}", peer_outcome_names[static_cast<std::size_t>(outcome)]));
@@ -328,7 +348,7 @@ class Player {
   Workload workload_;
   // Under the referee's lock.
   std::exception_ptr failure_;
-  bool application_has_misbehaved_ = false;
+  Application applications_;  // The worst of them.
 };
 
 }  // namespace

@@ -5,6 +5,7 @@
 
 #include "rtrs/runtime/sync.hpp"
 #include "rtrs/wire/handshake.hpp"
+#include "sim/core/units.hpp"
 #include "sim/targets/rtrs/peer/cue.hpp"
 #include "sim/targets/rtrs/peer/peer.hpp"
 #include "sim/targets/rtrs/peer/port.hpp"
@@ -47,6 +48,16 @@ class ScriptedServer final : public ServerDriver {
     port_.reset();
   }
 
+  std::string objection(int error) override {
+    const rt::Lock lock(mutex_);
+    if (attempts_.empty()) return {};
+    const Attempt& last = attempts_.back();
+    if (last.reject)
+      return error == *last.reject ? ""
+                                   : fmt::format("the server's reject said {}", errno_name(*last.reject));
+    return last.flaw.empty() && last.sound && !last.went_on ? "the server's accept was sound" : "";
+  }
+
  private:
   struct Answer {
     Connection* connection;
@@ -58,6 +69,9 @@ class ScriptedServer final : public ServerDriver {
     wire::ConnectionRequest request;
     Terms terms;  // As its service connection was told.
     std::string flaw;
+    bool sound = true;  // Unless it has a flaw, or the rules leave it open.
+    bool went_on = false;
+    std::optional<int> reject;  // The errno that the client is to make of it.
   };
 
   std::size_t attempt_of(const wire::ConnectionRequest& request) {
@@ -76,7 +90,8 @@ class ScriptedServer final : public ServerDriver {
   // Whatever it sends on a connection shows that it has taken every answer so far. A scripted client counts
   // no attempts, and is not judged.
   void client_went_on(const Connection& connection) {
-    const Attempt& attempt = attempts_[connection.attempt];
+    Attempt& attempt = attempts_[connection.attempt];
+    attempt.went_on = true;
     if (attempt.request.reconnect_count == 0) return;
     if (!attempt.flaw.empty())
       script_.missed_refusal("the client went along with a scripted server's " + attempt.flaw);
@@ -84,6 +99,7 @@ class ScriptedServer final : public ServerDriver {
   }
 
   void handle(const Arrival& arrival) {
+    const rt::Lock lock(mutex_);
     Connection& connection = *arrival.connection;
     if (!arrival.event && !connection.broken) client_went_on(connection);
     if (arrival.event == RDMA_CM_EVENT_CONNECT_REQUEST) {
@@ -110,6 +126,8 @@ class ScriptedServer final : public ServerDriver {
 
   void answer(Connection& connection, Message message, std::uint32_t chunk = 0) {
     const Answer due{&connection, {&script_.mutations, message, ++counts_[message]}, chunk};
+    if (due.cue.is(Mutation::How::omit) || due.cue.is(Mutation::How::late))
+      attempts_[connection.attempt].sound = false;
     if (due.cue.is(Mutation::How::omit)) return;
     if (due.cue.is(Mutation::How::late)) {
       postponed_.push_back(due);
@@ -159,13 +177,17 @@ class ScriptedServer final : public ServerDriver {
                 cue.value(Field::flags, wire::load<std::uint32_t>(message, flags_offset)));
     const wire::Bytes sent = cue.sized(message, message.size());
     const auto length = static_cast<std::uint8_t>(sent.size());
+    Attempt& attempt = attempts_[connection.attempt];
+    const bool whole = length == message.size();
+    attempt.sound &= whole && (!connection.greeted || response.queue_depth == attempt.terms.queue_depth);
     if (response.error != 0) {
+      if (attempt.sound && attempt.flaw.empty())
+        attempt.reject = response.error <= 511 ? response.error : ECONNRESET;
+      attempt.sound = false;
       rdma_reject(connection.id(), sent.data(), length);
       return false;
     }
-    Attempt& attempt = attempts_[connection.attempt];
     const Terms terms{response.queue_depth, response.chunk_size()};
-    const bool whole = length == message.size();
     if (!connection.greeted && whole) attempt.terms = terms;
     if (const auto settled = depths_.find(attempt.request.session);
         whole && settled != depths_.end() && settled->second != terms.queue_depth)
@@ -207,6 +229,7 @@ class ScriptedServer final : public ServerDriver {
   const std::size_t depth_;
   const std::size_t chunk_size_;
   const Script script_;
+  rt::Mutex mutex_;  // For the attempts.
   std::vector<Attempt> attempts_;
   std::map<wire::Uuid, std::uint32_t> depths_;  // That sessions have settled on.
   std::optional<Port> port_;

@@ -29,14 +29,22 @@ void probe_requests(rtrs::Client& client, const Probing& probing) {
   probing.expect("too much data", write(0, {{std::span(bytes).first(limits.max_io_size)}, one_byte}),
                  EMSGSIZE);
 
-  auto memory = client.register_memory(std::span(bytes).first(1));
-  if (!memory || !probing.quiet || limits.max_io_size < ServerSettings{}.chunk_size - header_room) return;
-  probing.expect("a segment that ends past its memory", write(0, {{std::span(bytes).first(2), &*memory}}),
-                 EINVAL);
-  probing.expect("a segment that lies past its memory",
-                 write(0, {{std::span(bytes).subspan(2, 1), &*memory}}), EINVAL);
-  *memory = {};
-  probing.expect("a segment in memory that was given back", write(0, {{one_byte.bytes, &*memory}}), EINVAL);
+  const auto probe_memory = [&](rtrs::Memory& memory) {
+    if (!probing.quiet || limits.max_io_size < ServerSettings{}.chunk_size - header_room) return;
+    probing.expect("a segment that ends past its memory", write(0, {{std::span(bytes).first(2), &memory}}),
+                   EINVAL);
+    probing.expect("a segment that lies past its memory",
+                   write(0, {{std::span(bytes).subspan(2, 1), &memory}}), EINVAL);
+    memory = {};
+    probing.expect("a segment in memory that was given back", write(0, {{one_byte.bytes, &memory}}), EINVAL);
+  };
+  Referee& referee = probing.referee;
+  std::unique_lock guard(referee);
+  referee.regions.lent(bytes.data());
+  guard.unlock();
+  if (auto memory = client.register_memory(std::span(bytes).first(1))) probe_memory(*memory);
+  guard.lock();
+  referee.regions.taken_back(bytes.data());
 }
 
 void probe_service_depth(rtrs::Client& client, const Probing& probing) {
@@ -125,8 +133,15 @@ void probe_calls(rtrs::Client& client, const ClientSettings& settings, const Pro
   probing.expect("a path with no destination", code(client.add_path({})), EINVAL);
   probe_requests(client, probing);
   probe_service_depth(client, probing);
+  const std::vector<rtrs::ClientPathInfo> before = client.paths();
   probe_statistics(client, probing);
   if (!probing.quiet) return;
+  // A path that is closed makes no attempt of its own.
+  for (const rtrs::ClientPathInfo& path : client.paths()) {
+    const auto was = std::ranges::find(before, path.id, &rtrs::ClientPathInfo::id);
+    if (was->state == rtrs::PathState::closed && path.reconnects + path.failed_reconnects != 0)
+      probing.referee.report("counter-not-at-rest", "a path counts reconnects just after reset_statistics");
+  }
   for (const rtrs::Result<>& outcome :
        {client.remove_path(no_path), client.disconnect_path(no_path), client.reconnect_path(no_path)})
     probing.expect("control of a path that is not there", code(outcome), ENOENT);

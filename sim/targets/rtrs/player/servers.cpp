@@ -1,7 +1,10 @@
 #include "sim/targets/rtrs/player/servers.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
+#include "sim/core/units.hpp"
 #include "sim/targets/rtrs/peer/peer.hpp"
 
 namespace verbstorm::scenario {
@@ -140,6 +143,27 @@ int Servers::disconnect(int path) {
     if (error != 0) error = own;
   }
   return error;
+}
+
+void Servers::check_refusal(std::string_view call, int number, Time began, int error) {
+  Server& server = server_at(number);
+  const rt::Lock turn(server.turn);
+  std::unique_lock guard(referee_);
+  const Clocks now = referee_.clocks();
+  const Excuses excuses = referee_.excuses;
+  guard.unlock();
+  // A timeout has its own cause, and a hold that was long ago may have left something behind.
+  const Duration moment =
+      std::min({Duration(50ms), referee_.bounds().shortest_timer / 2, scenario_.client.connect_timeout / 2});
+  if (!referee_.simulated() || excuses.disturbed || now.held() > moment || now.real - began > moment) return;
+  std::string objection;
+  if (const std::shared_ptr<ServerDriver> script = server.script ? find(number) : nullptr;
+      script && call == "open" && scenario_.all_paths() == 1)
+    objection = script->objection(error);
+  if (!excuses.met_script && excuses.unfit == 0 && welcoming(server)) objection = "nothing stood in its way";
+  if (!objection.empty())
+    referee_.report("needless-refusal",
+                    fmt::format("{} failed with {}, and {}", call, errno_name(error), objection));
 }
 
 void Servers::check_limits() {

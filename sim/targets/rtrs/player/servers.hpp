@@ -22,6 +22,8 @@ class Servers {
   // Has a scripted client talk to its server. `left_alone` says that no step gives the server other cause to
   // refuse it.
   ScriptedPeer::Outcome meet(const ScriptedPeer& client, int path, bool left_alone);
+  // A lone open or reconnect, which began then, has failed with this errno. Reports it if it had no cause to.
+  void check_refusal(std::string_view call, int server, Time began, int error);
   void check_limits();
 
   std::shared_ptr<ServerDriver> find(int server);  // Null if it does not run.

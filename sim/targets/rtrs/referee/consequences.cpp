@@ -54,7 +54,13 @@ void ConsequenceCheck::failed(std::string_view what, Label label, TaskId task, C
   if (end.going_down == 0 && end.failure.empty()) end = {0, what, now.net, task, end.connector};
 }
 
+void ConsequenceCheck::noted_error(TaskId task) {
+  noting_.push_back(task);
+}
+
 void ConsequenceCheck::calling(Op op, Label label, TaskId task) {
+  if (std::erase(noting_, task) > 0)
+    report_("wrong-error", "a path took a failure for its last error, and was down already");
   if (!on_a_path(label)) return;
   End& end = ends_[label];
   if (op == Op::rdma_connect) end.connector = task;
@@ -64,7 +70,8 @@ void ConsequenceCheck::calling(Op op, Label label, TaskId task) {
 }
 
 // Each path goes down in the end, so it is enough to look then.
-void ConsequenceCheck::changed(const Transition& change, Clocks now) {
+void ConsequenceCheck::changed(const Transition& change, TaskId task, Clocks now) {
+  std::erase(noting_, task);
   if (!on_a_path(change.label)) return;
   End& end = ends_[change.label];
   end.going_down += (on_its_way_down(change.to) ? 1 : 0) - (on_its_way_down(change.from) ? 1 : 0);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include "sim/core/ops.hpp"
 #include "sim/targets/rtrs/referee/common.hpp"
 
@@ -14,7 +16,9 @@ class ConsequenceCheck {
   bool is_vital(Op op, int error, Label label, TaskId task);
   void failed(std::string_view what, Label label, TaskId task, Clocks now);  // `what` is a string literal.
   void calling(Op op, Label label, TaskId task);
-  void changed(const Transition& change, Clocks now);
+  // A path's last error is what took it down, so the task that notes one must do that next.
+  void noted_error(TaskId task);
+  void changed(const Transition& change, TaskId task, Clocks now);
 
  private:
   struct End {
@@ -28,6 +32,7 @@ class ConsequenceCheck {
   const Report& report_;
   Duration slack_;
   PerEnd<End> ends_;
+  std::vector<TaskId> noting_;
 };
 
 }  // namespace verbstorm::scenario

@@ -243,6 +243,7 @@ void Referee::observe(const rtrs::rt::Note& note, Label label) {
     if (!simulated()) momentary_cause(only(label.path));
   } else if (note.what == rtrs::rt::Note::What::path_failed && on_a_path(label)) {
     last_errors_[label] = note.to;
+    consequences_.noted_error(environment_.task());
   }
   stir();
 }
@@ -265,7 +266,7 @@ void Referee::state_changed(const rtrs::rt::Note& note, Label label) {
     if (change.to == State::closed) excuses.end_life(label.path);
   }
   retries_.changed(change, (excuses.unfit & only(label.path)) != 0, when);
-  consequences_.changed(change, when);
+  consequences_.changed(change, environment_.task(), when);
   setup.changed(change);
   failover_time_.changed(change, when);
   heartbeat_.changed(change, environment_.task(), when);

@@ -238,7 +238,7 @@ TEST_F(RtrsCheck, AFailedPostTakesItsPathDownAtOnce) {
     ConsequenceCheck check(report, 10ms);
     if (check.is_vital(op, ENOMEM, client_end, 1)) check.failed(name(op), client_end, 1, at(1s));
     check.calling(Op::ibv_post_recv, client_end, 2);
-    check.changed(goes_down, at(when));
+    check.changed(goes_down, 1, at(when));
     return found();
   };
   EXPECT_EQ(goes_down_at(Op::ibv_post_send, 1s) + goes_down_at(Op::ibv_reg_mr, 5s), "");
@@ -248,6 +248,9 @@ TEST_F(RtrsCheck, AFailedPostTakesItsPathDownAtOnce) {
   check.failed("an allocation", server_end, 1, at(1s));
   check.calling(Op::ibv_reg_mr, server_end, 1);
   EXPECT_EQ(found(), "unreported-failure");
+  check.noted_error(2);
+  check.calling(Op::rdma_disconnect, client_end, 2);
+  EXPECT_EQ(found(), "wrong-error");
 }
 
 TEST_F(RtrsCheck, AFailedSetUpIsNoSuccess) {

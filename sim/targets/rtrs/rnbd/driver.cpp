@@ -90,12 +90,12 @@ class JudgedSession final : public Session {
         session_(session),
         request_(std::move(request)) {}
 
-  // A second close tells nothing.
+  // Of two closes at once, either may be the one that is told of an error.
   void close() override {
-    const rtrs::rt::Lock lock(closing_);
-    if (std::exchange(closed_, true)) return Session::close();
+    if (closers_.fetch_add(1) > 0) return Session::close();
     const Judge::Ticket ticket = judge_.closing(session_);
-    judge_.closed(ticket, code(client().close()));
+    const bool succeeded = client().close().has_value();
+    judge_.closed(ticket, succeeded && closers_.load() == 1);
     Probing{referee_}.expect("a wait for a device that is closed", code(client().wait_until_open({})),
                              ECONNABORTED);
   }
@@ -121,8 +121,7 @@ class JudgedSession final : public Session {
   Judge& judge_;
   const Judge::Session session_;
   const rtrs::rnbd::wire::Open request_;
-  rtrs::rt::Mutex closing_;
-  bool closed_ = false;
+  rtrs::rt::Atomic<int> closers_;
 };
 
 class JudgedServer final : public ServerDriver {

@@ -139,11 +139,11 @@ Judge::Ticket Judge::closing(const Session& session) {
   return ticket;
 }
 
-void Judge::closed(const Ticket& ticket, int error) {
+void Judge::closed(const Ticket& ticket, bool succeeded) {
   const std::lock_guard guard(referee_);
   Model& model = model_of(ticket.session);
   const Model::Session number = ticket.session.number;
-  if (error != 0) model.doubt(number);
+  if (!succeeded) model.doubt(number);
   if (!model.in_doubt(number)) check_durable(ticket, "its writer has closed the device", number);
   model.end(number, ticket.command, ticket.began, false);
   model.closed(number);

@@ -40,7 +40,7 @@ class Judge {
   void opened(const Ticket& ticket, rtrs::Error error);
   void check_info(const Session& session, const rtrs::rnbd::DeviceInfo& info);
   Ticket closing(const Session& session);
-  void closed(const Ticket& ticket, int error);
+  void closed(const Ticket& ticket, bool succeeded);
   // Whether a request of the session may rightly fail because its device is not open.
   bool in_doubt(const Session& session);
   // Whether the disks have given this errno since the ticket was taken.

@@ -23,6 +23,12 @@ std::vector<std::uint32_t> lines_of(const PeerField& field, const ServerSettings
     case Field::max_header_size:
     case Field::max_io_size:
       return {32, (1U << 28) / std::bit_ceil(depth) - header_room, header_room};
+    case Field::error:
+      return {1, 511};
+    case Field::name_length:
+      return {1, 254};
+    case Field::magic:
+      return {0x1BBD};
     case Field::character:
       return {'.', '/'};
     case Field::immediate_type:
@@ -32,10 +38,11 @@ std::vector<std::uint32_t> lines_of(const PeerField& field, const ServerSettings
     case Field::descriptor_length:
       return {64, chunk, chunk * depth};
     case Field::offset:
+      return {chunk};
     case Field::position:
       return {64, chunk - 32, chunk - 24, chunk - 12, chunk - 8, chunk - 4, chunk};
     default:
-      return {1, 2, depth, field.highest};
+      return {1, std::min(depth, field.highest)};
   }
 }
 
@@ -48,6 +55,28 @@ std::uint32_t draw_value(run::Dice& dice, const PeerField& field, const ServerSe
 
 }  // namespace
 
+ScriptedPeer draw_edge(run::Dice& dice, Side role, const ServerSettings& server) {
+  // A field with many lines needs as many more turns.
+  std::vector<Mutation> edges;
+  for (const PeerField& field : peer_fields()) {
+    if (sender(field.message) != role || field.message > Message::info_response ||
+        field.field == Field::key || field.field == Field::sequence)
+      continue;
+    for (const std::uint32_t line : lines_of(field, server))
+      edges.push_back({Mutation::How::set, field.message, 1, field.field, std::min(line, field.highest)});
+  }
+  Mutation edge = dice.among(edges);
+  const auto is_its = [&](const PeerField& field) {
+    return field.message == edge.message && field.field == edge.field;
+  };
+  edge.value = std::min(edge.value + dice.among({0U, 0U, 1U, UINT32_MAX}),
+                        std::ranges::find_if(peer_fields(), is_its)->highest);
+  ScriptedPeer peer{.role = role, .mutations = {edge}};
+  if (edge.field == Field::position && edge.message == Message::read && dice.one_in(2))
+    peer.mutations.push_back({edge.how, edge.message, 1, Field::descriptors, 0});
+  return peer;
+}
+
 // The first flaw ends a conversation, so several changes are of most use where they belong together.
 ScriptedPeer draw_peer(run::Dice& dice, Side role, const ServerSettings& server) {
   using enum Mutation::How;
@@ -56,6 +85,13 @@ ScriptedPeer draw_peer(run::Dice& dice, Side role, const ServerSettings& server)
   if (role == Side::client && dice.one_in(3)) {
     const std::uint32_t extensions = dice.among({2U, 6U});
     for (const int nth : {1, 2}) add({set, Message::connect, nth, Field::extensions, extensions});
+  }
+  // What is rewritten must have been accepted first.
+  if (role == Side::client && dice.one_in(5)) {
+    PeerField field = dice.among(peer_fields());
+    while (!field.can_be_rewritten()) field = dice.among(peer_fields());
+    add({rewrite, field.message, 1, field.field, dice.among({0U, 2U, field.highest / 2, field.highest})});
+    return peer;
   }
   std::optional<Mutation> last;
   for (int left = dice.small(4); left > 0; --left) {
@@ -72,8 +108,7 @@ ScriptedPeer draw_peer(run::Dice& dice, Side role, const ServerSettings& server)
     if (dice.one_in(4)) {
       last = {dice.among({omit, omit, repeat, late}), field.message, nth};
     } else {
-      last = {field.can_be_rewritten() && dice.one_in(3) ? rewrite : set, field.message, nth, field.field,
-              draw_value(dice, field, server)};
+      last = {set, field.message, nth, field.field, draw_value(dice, field, server)};
     }
     add(*last);
   }

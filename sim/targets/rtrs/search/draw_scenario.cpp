@@ -48,11 +48,13 @@ class StepDrawer {
         scenario_(scenario),
         faults_(dice, scenario),
         kinds_(dice, {is_rnbd() ? 10 : 6, 5, 2, 3, 2, is_rnbd() ? 6 : 2, is_rnbd() ? 2 : 5, 2, 7,
-                      is_rnbd() ? 4 : 2, 3, 2, 1, 2}),
+                      is_rnbd() ? 4 : 2, 3, 4, 1, 2}),
         changes_(dice, {1, 1, 1, 1, 1}) {}
 
   Steps story() {
     Steps steps;
+    // What is sound must be accepted only while nothing has troubled the run.
+    if (dice_.one_in(8)) add_first_visitors(steps);
     if (dice_.one_in(6)) add_application(steps);
     for (client_ = 0; client_ < scenario_.clients; ++client_) {
       add_open(steps);
@@ -265,7 +267,7 @@ class StepDrawer {
                                slowness(dice_.among<Duration>({10us, 1ms}))});
     const bool silent = dice_.one_in(2);
     if (silent) steps.push_back({NetworkChange{NetworkChange::Verb::blackhole, first}});
-    if (dice_.one_in(3)) {
+    if (dice_.one_in(2)) {
       add_reopen(steps);
     } else {
       for (int each = 0; each < scenario_.client.paths; ++each)
@@ -297,6 +299,18 @@ class StepDrawer {
     const bool rewrites = std::ranges::count(peer.mutations, Mutation::How::rewrite, &Mutation::how) > 0;
     if (rewrites && !is_rnbd()) steps.push_back(slowness(1ms));
     steps.push_back({std::move(peer)});
+  }
+
+  void add_first_visitors(Steps& steps) {
+    for (int left = dice_.between(2, 5); left > 0; --left) {
+      if (scenario_.all_paths() > 1 || is_rnbd() || dice_.one_in(3)) {
+        steps.push_back({draw_edge(dice_, Side::client, scenario_.server)});
+      } else {
+        steps.insert(
+            steps.end(),
+            {{draw_edge(dice_, Side::server, scenario_.server)}, {Open{}}, {Close{}}, {StartServer{}}});
+      }
+    }
   }
 
   void add_lying_server(Steps& steps) {
