@@ -134,7 +134,8 @@ Due ServerRules::heartbeat(const Cue& cue) const {
 std::string_view flaw_of_accept(const Cue& cue, Terms terms, std::uint32_t max_io_size, bool iwarp) {
   if (const std::string_view flaw = flaw_of_greeting(cue, iwarp, 4); !flaw.empty()) return flaw;
   if (cue.value(Field::size, connection_message_size) < 16) return {};  // The terms are then not these.
-  if (!cue.sets(Field::size) && ((extensions_of(cue, iwarp) & 1) != 0) != iwarp)
+  const bool whole = cue.value(Field::size, connection_message_size) >= connection_message_size;
+  if (whole && ((extensions_of(cue, iwarp) & 1) != 0) != iwarp)
     return "does not agree on how to send immediates";
   if (terms.queue_depth == 0) return "has a queue depth of 0";
   if (max_io_size == 0 || terms.chunk_size - max_io_size < 32)

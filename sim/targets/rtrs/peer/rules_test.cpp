@@ -47,6 +47,11 @@ TEST(ProtocolRules, KnowAFlawedAnswer) {
   EXPECT_EQ(flaw_of_accept({&none, Message::accept}, terms, 8160, false), "");
   EXPECT_NE(flaw_of_accept({&none, Message::accept}, terms, 8161, false), "");
   EXPECT_NE(flaw_of_accept({&none, Message::accept}, {32769, 8192}, 4096, false), "");
+  for (const std::uint32_t size : {55U, 56U}) {
+    std::vector<Mutation> extended = with(Message::accept, Field::extensions, 1);
+    extended.push_back(with(Message::accept, Field::size, size).front());
+    EXPECT_EQ(flaw_of_accept({&extended, Message::accept}, terms, 8160, false).empty(), size == 55) << size;
+  }
   for (const std::uint32_t count : {1U, 2U, 3U, 4U, 5U}) {
     const std::vector<Mutation> counted = with(Message::info_response, Field::descriptors, count);
     EXPECT_EQ(flaw_of_info_response({&counted, Message::info_response}, terms).empty(), 4 % count == 0)
