@@ -98,8 +98,9 @@ Result<> Connection::take_route() {
 Result<> Connection::connect() {
   rt::Lock lock(mutex_);
   step_ = Step::connect;
+  const bool numbered = path_.session().options().number_requests;
   request_.extensions = {
-      .sent_immediates = transport::is_iwarp(*id_->verbs), .sequences = true, .epochs = true};
+      .sent_immediates = transport::is_iwarp(*id_->verbs), .sequences = numbered, .epochs = numbered};
   const wire::ConnectionMessage message = wire::encode(request_);
   rdma_conn_param parameters{.private_data = message.data(),
                              .private_data_len = message.size(),

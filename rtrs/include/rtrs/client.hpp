@@ -42,6 +42,8 @@ struct ClientOptions {
   unsigned service_depth = 8;  // How many permits the service connection gives out at once.
   // Opens each read buffer to the server for that one request, where the device has type 2 windows.
   bool invalidate_reads = true;
+  // Offers sequence numbers and epochs. Without them a server treats this client as it treats the kernel's.
+  bool number_requests = true;
 
   Duration connect_timeout = std::chrono::seconds(30);    // For each connection, and for the info response.
   Duration disconnect_timeout = std::chrono::seconds(1);  // For the server to confirm an orderly close.

@@ -83,6 +83,8 @@ class ServerDriver {
   virtual std::vector<PathView> paths() { return {}; }
   // Whether it holds nothing on behalf of any client.
   virtual bool empty() { return paths().empty(); }
+  // Beside a close that is under way, if it allows that. False if it returned too soon.
+  virtual bool close_too() { return true; }
   // What it holds beyond its limits, or nothing.
   virtual std::string excess() { return {}; }
   // Of a script that nothing troubles: what is wrong with its last client's having failed with this errno.

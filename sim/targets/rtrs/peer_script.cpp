@@ -65,6 +65,9 @@ std::span<const PeerField> peer_fields() {
       {response, Field::immediate_type, 15},
       {response, Field::chunk, (1U << 19) - 1},
       {response, Field::error, 511},
+      {response, Field::size, 8},
+      {response, Field::type, u16},
+      {response, Field::key_chunk, u16},
       {heartbeat_ack, Field::immediate_type, 15},
   };
   return fields;
@@ -104,7 +107,8 @@ std::string_view name(Field field) {
                                                "character",
                                                "position",
                                                "sequence",
-                                               "stale_key"};
+                                               "stale_key",
+                                               "key_chunk"};
   return names[static_cast<std::size_t>(field)];
 }
 

@@ -54,6 +54,7 @@ enum class Field : std::uint8_t {
   position,   // Where the header really lies, and the offset says so.
   sequence,
   stale_key,  // 1: the chunk's key from before its last renewal.
+  key_chunk,  // Whose new key a response says it brings.
 };
 
 struct Mutation {

@@ -70,6 +70,7 @@ struct ClientSettings {
   int io_connections = 1;
   int poll_connections = 0;
   bool invalidate_reads = false;
+  bool number_requests = true;
   Policy policy = Policy::min_inflight;
   Duration connect_timeout = 10s;
   Duration reconnect_delay = 100ms;

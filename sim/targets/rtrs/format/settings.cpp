@@ -50,6 +50,8 @@ Keys client_keys(ClientSettings& client, bool lenient) {
       {"io_connections", integer(client.io_connections, 1, 64), "IO connections of each path"},
       {"poll_connections", integer(client.poll_connections, 0, 64), "Polled connections of each path"},
       {"invalidate_reads", flag(client.invalidate_reads), "Have the server revoke each read buffer's key"},
+      {"number_requests", flag(client.number_requests),
+       "Send sequence numbers and epochs, as the kernel cannot"},
       {"policy", policy_codec(client.policy), "How a path is chosen"},
       {"connect_timeout", duration(client.connect_timeout, 1ms), "The limit on each wait of a handshake"},
       {"reconnect_delay", duration(client.reconnect_delay), "The pause before each reconnect"},

@@ -87,6 +87,16 @@ void Connection::send(std::span<const std::byte> message) {
   post({.opcode = IBV_WR_SEND}, message);
 }
 
+void Connection::send(std::uint32_t immediate, std::span<const std::byte> message) {
+  const std::uint32_t big_endian = htobe32(immediate);
+  std::vector<std::byte> bytes(iwarp() ? sizeof big_endian : 0);
+  if (iwarp()) std::memcpy(bytes.data(), &big_endian, sizeof big_endian);
+  std::ranges::copy(message, std::back_inserter(bytes));
+  ibv_send_wr request{.opcode = iwarp() ? IBV_WR_SEND : IBV_WR_SEND_WITH_IMM, .send_flags = IBV_SEND_INLINE};
+  request.imm_data = big_endian;
+  post(request, bytes);
+}
+
 void Connection::write(std::uint32_t immediate, std::span<const std::byte> bytes, std::uint64_t address,
                        std::uint32_t key) {
   const std::uint32_t big_endian = htobe32(immediate);
@@ -94,8 +104,7 @@ void Connection::write(std::uint32_t immediate, std::span<const std::byte> bytes
   request.imm_data = big_endian;
   request.wr.rdma = {address, key};
   if (!iwarp() || !bytes.empty()) post(request, bytes);
-  if (iwarp())
-    post({.opcode = IBV_WR_SEND, .send_flags = IBV_SEND_INLINE}, std::as_bytes(std::span(&big_endian, 1)));
+  if (iwarp()) send(immediate, {});
 }
 
 void Connection::put(std::span<const std::byte> bytes, std::uint64_t address, std::uint32_t key) {
@@ -145,7 +154,7 @@ int Port::create_qp(Connection& connection, std::size_t receives) {
   if (connection.cq_ == nullptr) return last_errno();
   ibv_qp_init_attr attributes{.send_cq = connection.cq_,
                               .recv_cq = connection.cq_,
-                              .cap = {2 * depth, depth, 1, 1, sizeof(std::uint32_t)},
+                              .cap = {2 * depth, depth, 1, 1, sizeof(std::uint32_t) + 8},
                               .qp_type = IBV_QPT_RC};
   if (rdma_create_qp(connection.id_, connection.domain_->pd, &attributes) != 0) return last_errno();
   return ibv_req_notify_cq(connection.cq_, 0);

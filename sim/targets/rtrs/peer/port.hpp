@@ -35,6 +35,7 @@ class Connection {
 
   // A failure breaks the connection.
   void send(std::span<const std::byte> message);
+  void send(std::uint32_t immediate, std::span<const std::byte> message);  // Of at most 8 bytes.
   void write(std::uint32_t immediate, std::span<const std::byte> bytes = {}, std::uint64_t address = 0,
              std::uint32_t key = 0);
 

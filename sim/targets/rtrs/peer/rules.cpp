@@ -13,6 +13,7 @@ constexpr std::uint32_t connection_message_size = 56;
 constexpr unsigned immediate_bits = 28;
 constexpr std::uint16_t write_type = 2;
 constexpr std::uint16_t read_type = 3;
+constexpr std::uint16_t rkey_response_type = 4;
 
 unsigned bits_for(std::uint64_t count) {
   return count == 0 ? 0 : static_cast<unsigned>(std::bit_width(count - 1));
@@ -143,6 +144,12 @@ std::string_view flaw_of_accept(const Cue& cue, Terms terms, std::uint32_t max_i
   return bits_for(terms.queue_depth) + bits_for(terms.chunk_size) > immediate_bits
              ? "has more chunks than an immediate can address"
              : "";
+}
+
+std::string_view flaw_of_new_key(const Cue& cue, std::uint32_t chunk) {
+  if (cue.value(Field::size, 8) < 8) return "is cut short";
+  if (cue.value(Field::type, rkey_response_type) != rkey_response_type) return "has another type";
+  return cue.value(Field::key_chunk, chunk) != chunk ? "has the key of another chunk" : "";
 }
 
 std::string_view flaw_of_info_response(const Cue& cue, Terms terms) {

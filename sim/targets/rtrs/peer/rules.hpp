@@ -72,6 +72,7 @@ class ServerRules {
 // What is wrong with a server's answer, or nothing. A client must give up an attempt that has had a flawed
 // one.
 std::string_view flaw_of_accept(const Cue& cue, Terms terms, std::uint32_t max_io_size, bool iwarp);
+std::string_view flaw_of_new_key(const Cue& cue, std::uint32_t chunk);
 std::string_view flaw_of_info_response(const Cue& cue, Terms terms);
 
 }  // namespace verbstorm::scenario::peer

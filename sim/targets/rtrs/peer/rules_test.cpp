@@ -47,6 +47,11 @@ TEST(ProtocolRules, KnowAFlawedAnswer) {
   EXPECT_EQ(flaw_of_accept({&none, Message::accept}, terms, 8160, false), "");
   EXPECT_NE(flaw_of_accept({&none, Message::accept}, terms, 8161, false), "");
   EXPECT_NE(flaw_of_accept({&none, Message::accept}, {32769, 8192}, 4096, false), "");
+  EXPECT_EQ(flaw_of_new_key({&none, Message::response}, 1), "");
+  for (const Field field : {Field::size, Field::type, Field::key_chunk}) {
+    const std::vector<Mutation> changed = with(Message::response, field, 7);
+    EXPECT_NE(flaw_of_new_key({&changed, Message::response}, 1), "") << name(field);
+  }
   for (const std::uint32_t size : {55U, 56U}) {
     std::vector<Mutation> extended = with(Message::accept, Field::extensions, 1);
     extended.push_back(with(Message::accept, Field::size, size).front());

@@ -17,11 +17,22 @@ namespace {
 namespace rt = rtrs::rt;
 namespace wire = rtrs::wire;
 
+constexpr std::uint32_t new_keys_flag = 2;
+
+// Otherwise nothing shows which response the client took for which request.
+bool answers_each_request(const std::vector<Mutation>& mutations) {
+  return std::ranges::none_of(mutations, [](const Mutation& each) {
+    return (each.message == Message::response && (!each.has_field() || each.field == Field::chunk)) ||
+           each.field == Field::immediate_type;
+  });
+}
+
 class ScriptedServer final : public ServerDriver {
  public:
   ScriptedServer(const ServerSettings& settings, Script script)
       : depth_(static_cast<std::size_t>(settings.queue_depth)),
         chunk_size_(settings.chunk_size),
+        renews_keys_(settings.always_invalidate),
         script_(std::move(script)),
         port_(std::in_place, depth_ * chunk_size_) {}
 
@@ -72,6 +83,8 @@ class ScriptedServer final : public ServerDriver {
     bool sound = true;  // Unless it has a flaw, or the rules leave it open.
     bool went_on = false;
     std::optional<int> reject;  // The errno that the client is to make of it.
+    bool promised_keys = false;
+    std::map<std::uint32_t, std::string_view> flaws;  // Of each chunk's last response.
   };
 
   std::size_t attempt_of(const wire::ConnectionRequest& request) {
@@ -115,8 +128,34 @@ class ScriptedServer final : public ServerDriver {
       answer(connection, Message::heartbeat_ack);
     } else if (arrival.immediate &&
                wire::immediate_type(*arrival.immediate) == wire::ImmediateType::request) {
-      answer(connection, Message::response, wire::decode_request_immediate(*arrival.immediate, depth_).chunk);
+      take_request(connection, wire::decode_request_immediate(*arrival.immediate, depth_).chunk);
     }
+  }
+
+  // A client uses a chunk again only if it has taken the last response.
+  void take_request(Connection& connection, std::uint32_t chunk) {
+    Attempt& attempt = attempts_[connection.attempt];
+    if (const std::string_view flaw = attempt.flaws[chunk]; !flaw.empty())
+      script_.missed_refusal(
+          fmt::format("the client went along with a scripted server's response that {}", flaw));
+    answer(connection, Message::response, chunk);
+  }
+
+  void respond(Connection& connection, const Cue& cue, std::uint32_t chunk) {
+    Attempt& attempt = attempts_[connection.attempt];
+    const wire::ResponseImmediate response{cue.value(Field::chunk, chunk),
+                                           static_cast<int>(cue.value(Field::error, 0))};
+    const std::uint32_t immediate = cue.retyped(wire::encode(response));
+    const bool keyed = attempt.promised_keys && renews_keys_;
+    if (attempt.promised_keys && attempt.request.reconnect_count != 0 &&
+        attempt.terms.queue_depth == depth_ && answers_each_request(script_.mutations))
+      attempt.flaws[chunk] = keyed ? flaw_of_new_key(cue, chunk) : "has no new key";
+    if (!keyed) return connection.write(immediate);
+    auto message = wire::encode(
+        wire::RkeyResponse{cue.value16(Field::key_chunk, response.chunk), connection.shared_key()});
+    wire::store(message, 0,
+                cue.value16(Field::type, static_cast<std::size_t>(wire::MessageType::rkey_response)));
+    connection.send(immediate, cue.sized(message, message.size()));
   }
 
   void drop(Connection& connection) {
@@ -154,9 +193,7 @@ class ScriptedServer final : public ServerDriver {
       } else if (cue.message == Message::heartbeat_ack) {
         connection.write(cue.retyped(wire::immediate(wire::ImmediateType::heartbeat_ack)));
       } else {
-        const wire::ResponseImmediate response{cue.value(Field::chunk, due.chunk),
-                                               static_cast<int>(cue.value(Field::error, 0))};
-        connection.write(cue.retyped(wire::encode(response)));
+        respond(connection, cue, due.chunk);
       }
     }
   }
@@ -169,7 +206,8 @@ class ScriptedServer final : public ServerDriver {
         .error = cue.value16(Field::error, 0),
         .queue_depth = cue.value16(Field::queue_depth, depth_),
         .max_io_size = cue.value(Field::max_io_size, chunk_size_ - header_room),
-        .max_header_size = cue.value(Field::max_header_size, header_room)};
+        .max_header_size = cue.value(Field::max_header_size, header_room),
+        .new_rkey = renews_keys_};
     wire::ConnectionMessage message = wire::encode(response);
     message.back() = static_cast<std::byte>(extensions_of(cue, connection.iwarp()));
     constexpr std::size_t flags_offset = 16;
@@ -188,7 +226,10 @@ class ScriptedServer final : public ServerDriver {
       return false;
     }
     const Terms terms{response.queue_depth, response.chunk_size()};
-    if (!connection.greeted && whole) attempt.terms = terms;
+    if (!connection.greeted && whole) {
+      attempt.terms = terms;
+      attempt.promised_keys = (wire::load<std::uint32_t>(message, flags_offset) & new_keys_flag) != 0;
+    }
     if (const auto settled = depths_.find(attempt.request.session);
         whole && settled != depths_.end() && settled->second != terms.queue_depth)
       note_flaw(connection, Message::accept, "has another queue depth than the session's");
@@ -228,6 +269,7 @@ class ScriptedServer final : public ServerDriver {
 
   const std::size_t depth_;
   const std::size_t chunk_size_;
+  const bool renews_keys_;
   const Script script_;
   rt::Mutex mutex_;  // For the attempts.
   std::vector<Attempt> attempts_;

@@ -98,7 +98,7 @@ void DiskApplication::work_off() {
     {
       const std::lock_guard guard(referee_);
       --referee_.excuses.held_requests;
-      referee_.excuses.last_held = referee_.clocks().real;
+      referee_.excuses.last_held = referee_.clocks().net;
     }
     lock.lock();
   }

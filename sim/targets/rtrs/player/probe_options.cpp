@@ -1,5 +1,6 @@
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <mutex>
 #include <rtrs/rnbd.hpp>
 
@@ -77,6 +78,10 @@ void probe_names(const Probing& probing) {
   using namespace std::string_view_literals;
   constexpr std::pair<std::string_view, int> paths[] = {{"ip:192.0.2.1", 0},
                                                         {"ip:192.0.2.1@ip:192.0.2.2", 0},
+                                                        {"ip:0.0.0.0", 0},
+                                                        {"ip:::", 0},
+                                                        {"ip:fe80::1", 0},
+                                                        {"gid:fe80::1", 0},
                                                         {"ip:fe80::1%7", 0},
                                                         {"gid:fe80::1@gid:fe80::2", 0},
                                                         {"192.0.2.1", EPROTONOSUPPORT},
@@ -86,8 +91,15 @@ void probe_names(const Probing& probing) {
                                                         {"gid:192.0.2.1", EINVAL},
                                                         {"ip:x@ip:192.0.2.1", EINVAL},
                                                         {"ip:::1@ip:192.0.2.1", EINVAL}};
+  std::vector<rtrs::PathAddress> earlier;
   for (const auto& [text, due] : paths) {
     const auto path = rtrs::PathAddress::parse(text);
+    if (path) earlier.push_back(*path);
+    if (path && std::ranges::any_of(earlier, [&](const auto& other) {
+          return (other == *path) != (&other == &earlier.back());
+        }))
+      probing.referee.report("wrong-data",
+                             fmt::format("the path {} is equal to another, or not to itself", text));
     probing.expect(fmt::format("the path {}", text.data()), code(path), due);
     if (path && path->to_string() != text)
       probing.referee.report("wrong-data",

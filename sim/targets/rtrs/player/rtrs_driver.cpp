@@ -153,6 +153,10 @@ class RtrsServer final : public ServerDriver {
       : server_(std::move(server)), addresses_(addresses), settings_(settings) {}
 
   void close() override { server_->close(); }
+  bool close_too() override {
+    close();
+    return empty();
+  }
 
   int disconnect(int path) override {
     int error = ENOENT;
@@ -260,6 +264,7 @@ rtrs::ClientOptions client_options(const ClientSettings& settings, const Open& o
       .polled_connections = static_cast<unsigned>(settings.poll_connections),
       .service_depth = service_depth,
       .invalidate_reads = settings.invalidate_reads,
+      .number_requests = settings.number_requests,
       .connect_timeout = settings.connect_timeout,
       .disconnect_timeout = disconnect_timeout,
       .heartbeat_interval = settings.heartbeat_interval,

@@ -126,8 +126,19 @@ int Servers::restore(int number) {
 }
 
 void Servers::stop(int number) {
-  const rt::Lock turn(server_at(number).turn);
-  stop(server_at(number));
+  Server& server = server_at(number);
+  close_too(server);
+  const rt::Lock turn(server.turn);
+  stop(server);
+}
+
+void Servers::close_too(Server& server) {
+  const rt::LabelScope label({rt::Side::server});
+  rt::Lock lock(mutex_);
+  const std::shared_ptr<ServerDriver> driver = server.closing ? server.driver : nullptr;
+  lock.unlock();
+  if (driver && !driver->close_too())
+    referee_.report("leak", "a second close of the server returned while it had clients");
 }
 
 void Servers::stop_all() {
@@ -196,8 +207,12 @@ void Servers::stop(Server& server) {
   const rt::LabelScope label({rt::Side::server});
   if (const std::shared_ptr<ServerDriver> driver = find(server.number)) {
     const Referee::Cause cause(referee_, server.paths);
+    rt::Lock lock(mutex_);
+    server.closing = true;
+    lock.unlock();
     driver->close();
-    const rt::Lock lock(mutex_);
+    lock.lock();
+    server.closing = false;
     server.driver.reset();
   }
   server.script.reset();

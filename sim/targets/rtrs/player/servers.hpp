@@ -34,6 +34,7 @@ class Servers {
     int number = 0;
     PathSet paths = 0;  // Of the clients that ever turn to it.
     std::shared_ptr<ServerDriver> driver;
+    bool closing = false;
     int script_changes = 0;  // Odd while it is a script. Under the referee's lock.
     rtrs::rt::Mutex turn;    // Held across a start or a stop, and guards the rest.
     ServerSettings settings;
@@ -43,6 +44,7 @@ class Servers {
   bool welcoming(Server& server);  // As restore() leaves it.
   int start_real(Server& server, const ServerSettings& settings);
   void stop(Server& server);
+  void close_too(Server& server);
   int install(Server& server, tl::expected<std::shared_ptr<ServerDriver>, int> started);
 
   const Scenario& scenario_;
@@ -50,7 +52,7 @@ class Servers {
   Driver& driver_;
   Referee& referee_;
   bool any_limits_;
-  rtrs::rt::Mutex mutex_;  // Guards each `driver`.
+  rtrs::rt::Mutex mutex_;  // Guards each `driver` and `closing`.
   Server servers_[max_servers];
 };
 

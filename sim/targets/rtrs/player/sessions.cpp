@@ -56,14 +56,14 @@ tl::expected<std::shared_ptr<ClientDriver>, int> Sessions::open_alone(const Open
   Excuses& excuses = referee_.excuses;
   const PathSet own = referee_.paths_of(open.client);
   excuses.unfit = excuses.odd_terms[open.server] ? excuses.unfit | own : excuses.unfit & ~own;
-  referee_.opening(open.client, true);
+  referee_.opening(open.client);
   const SetupCheck::Mark mark = referee_.setup.mark();
   guard.unlock();
 
   auto opened = driver_.open(open);
   if (opened) (*opened)->opened = open;
   guard.lock();
-  referee_.opening(open.client, false);
+  referee_.opened(open.client, opened ? 0 : opened.error());
   for (int path = 0; path < open.paths && opened && !uses_kernel(scenario_); ++path)
     referee_.setup.succeeded("open", open.client * scenario_.client.paths + path, mark);
   return opened;

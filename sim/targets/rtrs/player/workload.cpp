@@ -118,13 +118,13 @@ class Workload::Job {
   void check_promptness(const Lane& lane) const {
     constexpr std::size_t light_load = 1 << 20;
     const Excuses& excuses = referee_.excuses;
-    const Duration taken = referee_.clocks().net - lane.accepted;
+    const Duration taken = referee_.clocks().net - std::max(lane.accepted, excuses.last_held);
     if (taken <= referee_.bounds().slack || !referee_.simulated() || channel_->polled() ||
         !referee_.is_calm(client_) || !lane.trusted || session_->is_closing ||
         referee_.breaks(client_) != lane.breaks || excuses.held_requests > 0 ||
-        excuses.last_held >= lane.submitted.real || owner_.heaviest_load_ > light_load)
+        owner_.heaviest_load_ > light_load)
       return;
-    referee_.report_locked("slow-request", fmt::format("request {} took {}, and nothing held it up",
+    referee_.report_locked("slow-request", fmt::format("request {} waited for {} while nothing held it up",
                                                        lane.order.id, rounded(taken)));
   }
 
@@ -285,8 +285,10 @@ void Workload::complete(std::uint64_t id, int error) {
   std::unique_lock guard(referee_);
   const auto found = std::ranges::find(flying_, id, &std::pair<std::uint64_t, Lane*>::first);
   if (found != flying_.end()) found->second->job->check_abort(*found->second, error);
+  const bool straggles = error != ECONNABORTED && referee_.requests.may_straggle(id);
   if (!referee_.requests.completed(id, error)) return;
   Lane& lane = *found->second;
+  if (checks_data_ && straggles && lane.order.write != 0) referee_.data.give_up(lane.order.offset);
   flying_.erase(found);
   if (error != ECONNABORTED) lane.job->check_promptness(lane);
   const bool sure = error == 0 && lane.trusted && !lane.job->scripted();

@@ -42,7 +42,7 @@ bool has_pattern(std::span<const std::byte> bytes, std::uint64_t offset, std::ui
 
 std::uint64_t DataCheck::take_block(std::uint32_t size, int user) {
   for (auto& [offset, block] : blocks_) {
-    if (block.lent || block.size != size || block.user != user) continue;
+    if (block.lent || block.given_up || block.size != size || block.user != user) continue;
     block.lent = true;
     return offset;
   }
@@ -66,7 +66,7 @@ void DataCheck::arrived(const Order& write, std::span<const std::byte> data) {
 void DataCheck::stored(const Order& write) {
   Block& block = blocks_.at(write.offset);
   block.stored = write.id;
-  if (write.id < block.content) report_undone(write.id, block.content);
+  if (write.id < block.content && !block.given_up) report_undone(write.id, block.content);
 }
 
 void DataCheck::written(const Order& write, bool surely) {
@@ -74,7 +74,7 @@ void DataCheck::written(const Order& write, bool surely) {
   if (!surely) return block.possible.push_back(write.id);
   block.content = write.id;
   // The older one came between the newer one's turn on the disk and its acknowledgement.
-  if (block.stored != 0 && block.stored < write.id) report_undone(block.stored, write.id);
+  if (block.stored != 0 && block.stored < write.id && !block.given_up) report_undone(block.stored, write.id);
   if (keeps_order_) block.possible.clear();
 }
 
@@ -87,7 +87,7 @@ void DataCheck::report_undone(std::uint64_t older, std::uint64_t newer) {
 void DataCheck::read(const Order& read, std::span<const std::byte> data) {
   const Block& block = blocks_.at(read.offset);
   const auto holds = [&](std::uint64_t content) { return has_pattern(data, read.offset, content); };
-  if ((block.content == 0 && !blank_is_known_) || holds(block.content) ||
+  if (block.given_up || (block.content == 0 && !blank_is_known_) || holds(block.content) ||
       std::ranges::any_of(block.possible, holds))
     return;
   report_("wrong-data",

@@ -31,6 +31,8 @@ class DataCheck {
   // The server has put it on the disk.
   void stored(const Order& write);
   void written(const Order& write, bool surely);
+  // Nothing can be said of the block from now on.
+  void give_up(std::uint64_t offset) { blocks_.at(offset).given_up = true; }
   void read(const Order& read, std::span<const std::byte> data);
 
  private:
@@ -38,6 +40,7 @@ class DataCheck {
     std::uint32_t size = 0;
     int user = 0;
     bool lent = false;
+    bool given_up = false;
     std::uint64_t content = 0;  // The last write that was acknowledged.
     std::uint64_t stored = 0;   // The last that the server was seen to store.
     std::vector<std::uint64_t> possible;

@@ -44,9 +44,9 @@ class Excuses {
   PathSet unfit = 0;              // Their session may have settled on terms that its server no longer offers.
   bool odd_terms[max_servers]{};  // A script offers terms that the real server will not.
   bool met_script = false;
-  bool ran_out = false;   // Of threads or descriptors.
-  int held_requests = 0;  // By the servers' application.
-  Time last_held{-1};
+  bool ran_out = false;       // Of threads or descriptors.
+  int held_requests = 0;      // By the servers' application.
+  Time last_held{-1};         // On the net clock.
   bool lost_removal = false;  // A DEVICE_REMOVAL never arrived.
   bool disturbed = false;     // There has been a fault or a change to the network.
 

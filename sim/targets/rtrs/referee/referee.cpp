@@ -3,8 +3,10 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <mutex>
 
+#include "sim/core/units.hpp"
 #include "sim/faults/names.hpp"
 #include "sim/targets/rtrs/referee/transitions.hpp"
 
@@ -71,7 +73,7 @@ Referee::Referee(const Scenario& scenario, Stage& stage)
     : report_([&stage](std::string_view kind, std::string message) {
         stage.recorder.report({.kind = std::string(kind), .message = std::move(message)});
       }),
-      requests(report_),
+      requests(report_, !scenario.client.number_requests && scenario.client.paths > 1),
       data(report_, !uses_kernel(scenario), scenario.server.implementation == Implementation::user),
       links(report_),
       setup(report_),
@@ -171,11 +173,23 @@ void Referee::momentary_cause(PathSet paths) {
 }
 
 // An open that fails closes the paths that it has connected.
-void Referee::opening(int client, bool now) {
-  opening_ = now ? opening_ | paths_of(client) : opening_ & ~paths_of(client);
-  retries_.wished(RetryCheck::Wish::close, paths_of(client), now ? 1 : -1);
-  if (now) links.client_opening(client);
-  owners_[client] = now ? environment_.task() : 0;
+void Referee::opening(int client) {
+  opening_ |= paths_of(client);
+  retries_.wished(RetryCheck::Wish::close, paths_of(client), 1);
+  links.client_opening(client);
+  owners_[client] = environment_.task();
+  due_errors_[client] = 0;
+}
+
+void Referee::opened(int client, int error) {
+  opening_ &= ~paths_of(client);
+  retries_.wished(RetryCheck::Wish::close, paths_of(client), -1);
+  owners_[client] = 0;
+  if (const int due = due_errors_[client]; due != 0 && error != due) {
+    report_(error == 0 ? "unreported-failure" : "wrong-error",
+            fmt::format("an open met {}, and returned {}", errno_name(due),
+                        error == 0 ? "success" : errno_name(error)));
+  }
 }
 
 void Referee::closing(int client, bool now) {
@@ -222,6 +236,10 @@ bool Referee::runs_out(RunOut::Resource resource, bool vital) {
     return TraceLine{.kind = TraceKind::fault, .text = what, .remark = "there is none to be had"};
   });
   excuses.disturbed = excuses.ran_out = true;
+  for (int client = 0; client < max_paths; ++client) {
+    if (owners_[client] == environment_.task())
+      due_errors_[client] = resource == RunOut::Resource::threads ? EAGAIN : EMFILE;
+  }
   if (vital && on_a_path(label)) {
     momentary_cause(only(label.path));
     consequences_.failed(what, label, environment_.task(), clocks());

@@ -61,7 +61,8 @@ class Referee final : public interpose::Watcher {
 
   void report_locked(std::string_view kind, std::string message) { report_(kind, std::move(message)); }
   void stir();  // Wakes await().
-  void opening(int client, bool now);
+  void opening(int client);
+  void opened(int client, int error);
   void closing(int client, bool now);
   void server_starting(int server, const ServerSettings& settings);
   // How often either end of one of the client's paths has gone down, other than by its close or its failed
@@ -114,7 +115,8 @@ class Referee final : public interpose::Watcher {
   ConsequenceCheck consequences_;
   std::vector<ServerSettings> servers_;
   std::uint64_t breaks_[max_paths]{};
-  TaskId owners_[max_paths]{};  // Of each client: who is opening or closing its session.
+  TaskId owners_[max_paths]{};   // Of each client: who is opening or closing its session.
+  int due_errors_[max_paths]{};  // Of each client: what the caller of its open has run out of.
   PerEnd<std::string_view> last_errors_;
   PathSet opening_ = 0;
   WaitQueue stirred_;

@@ -46,12 +46,17 @@ bool RequestCheck::completed(std::uint64_t id, int error) {
   }
   Entry& entry = found->second;
   if (entry.trusted) check_outcome(entry, error);
-  if (entry.trusted && error != ECONNABORTED) {
+  if (entry.trusted && error != ECONNABORTED && !may_straggle(id)) {
     entries_.erase(found);
   } else {
     entry.fate = Fate::unknown;
   }
   return true;
+}
+
+bool RequestCheck::may_straggle(std::uint64_t id) const {
+  const auto found = stragglers_ ? entries_.find(id) : entries_.end();
+  return found != entries_.end() && failures_during(found->second) > 0;
 }
 
 void RequestCheck::check_outcome(const Entry& entry, int error) {

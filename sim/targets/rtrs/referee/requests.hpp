@@ -19,7 +19,10 @@ struct Order {
 // sent, and not once the client has its answer.
 class RequestCheck {
  public:
-  explicit RequestCheck(const Report& report) : report_(report) {}
+  // `stragglers` says that the server cannot tell the late first copy of a request that has failed over from
+  // a new one.
+  explicit RequestCheck(const Report& report, bool stragglers = false)
+      : report_(report), stragglers_(stragglers) {}
 
   // Gives the order its id. `trusted` is false if the server may be a script, or one that is not watched.
   void submitting(Order& order, bool trusted, int client = 0);
@@ -27,6 +30,8 @@ class RequestCheck {
   void not_sent(std::uint64_t id, int error);
   // False if it was not in flight.
   bool completed(std::uint64_t id, int error);
+  // Comes before its outcome: a copy of it may run at any time from now on.
+  [[nodiscard]] bool may_straggle(std::uint64_t id) const;
   // Comes before its outcome: it met ECONNABORTED, though a path could have carried it all along.
   void needlessly_aborted(std::uint64_t id);
   // Whether the application should serve it. `size` and `write` are as the stack presents them.
@@ -58,6 +63,7 @@ class RequestCheck {
   void check_outcome(const Entry& entry, int error);
 
   const Report& report_;
+  const bool stragglers_;
   std::map<std::uint64_t, Entry> entries_;  // A request that the server has answered is forgotten.
   std::uint64_t last_id_ = 0;
   std::uint64_t failures_[max_paths]{};

@@ -4,6 +4,7 @@
 #include <linux/magic.h>
 
 #include <algorithm>
+#include <mutex>
 
 #include "sim/core/units.hpp"
 

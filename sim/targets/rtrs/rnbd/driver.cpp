@@ -134,6 +134,10 @@ class JudgedServer final : public ServerDriver {
         number_(number) {}
 
   void close() override { judge_.server_closed(number_, code(server_->close())); }
+  bool close_too() override {
+    std::ignore = server_->close();
+    return transport_->empty();
+  }
   int disconnect(int path) override { return transport_->disconnect(path); }
   std::vector<PathView> paths() override { return transport_->paths(); }
   bool empty() override { return transport_->empty() && !judge_.has_devices_open(number_); }

@@ -1,6 +1,7 @@
 #include "sim/targets/rtrs/search/draw_peer.hpp"
 
 #include <algorithm>
+#include <bit>
 
 namespace verbstorm::scenario {
 namespace {

@@ -190,7 +190,8 @@ class StepDrawer {
 
   void add_server_restart(Steps& steps) {
     StartServer start{.server = server()};
-    add_under_load(steps, {StopServer{dice_.one_in(4), start.server}});
+    const Step stop{StopServer{dice_.one_in(4), start.server}};
+    add_under_load(steps, dice_.one_in(4) ? Step{Parallel{{{stop}, {stop}}}} : stop);
     if (dice_.one_in(3)) steps.push_back(sleep());
     if (dice_.one_in(4)) steps.push_back(trouble_in_connecting());
     if (dice_.one_in(2)) start.settings = changed_server();
@@ -381,6 +382,9 @@ Scenario draw_scenario(Dice& dice) {
     scenario.client.devices = 0;
     scenario.servers = dice.one_in(3) ? 2 : 1;
   }
+  // RNBD's judge has no excuse for the case that a server cannot mend.
+  if (scenario.service == Service::rtrs || scenario.client.paths == 1)
+    scenario.client.number_requests = !dice.one_in(4);
   scenario.steps = StepDrawer(dice, scenario).story();
   return scenario;
 }

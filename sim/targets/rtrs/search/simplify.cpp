@@ -180,10 +180,10 @@ void vary_settings(const Scenario& scenario, Variations<Scenario>& whole) {
       scenario.all_paths() - scenario.clients >= needs.paths)
     client.set(&ClientSettings::paths, scenario.client.paths - 1);
   client.reset(&ClientSettings::devices, &ClientSettings::ipv6, &ClientSettings::io_connections,
-               &ClientSettings::poll_connections, &ClientSettings::invalidate_reads, &ClientSettings::policy,
-               &ClientSettings::connect_timeout, &ClientSettings::reconnect_delay,
-               &ClientSettings::max_reconnect_attempts, &ClientSettings::heartbeat_interval,
-               &ClientSettings::heartbeat_misses);
+               &ClientSettings::poll_connections, &ClientSettings::invalidate_reads,
+               &ClientSettings::number_requests, &ClientSettings::policy, &ClientSettings::connect_timeout,
+               &ClientSettings::reconnect_delay, &ClientSettings::max_reconnect_attempts,
+               &ClientSettings::heartbeat_interval, &ClientSettings::heartbeat_misses);
   Variations<ServerSettings> server(scenario.server,
                                     [&](ServerSettings varied) { whole.set(&Scenario::server, varied); });
   if (needs.io_size <= ServerSettings{}.chunk_size / 2) server.reset(&ServerSettings::chunk_size);
