@@ -70,13 +70,13 @@ struct ClientSettings {
   int io_connections = 1;
   int poll_connections = 0;
   bool invalidate_reads = false;
-  bool number_requests = true;
   Policy policy = Policy::min_inflight;
   Duration connect_timeout = 10s;
   Duration reconnect_delay = 100ms;
   int max_reconnect_attempts = -1;  // -1: no limit.
   Duration heartbeat_interval = 2s;
   int heartbeat_misses = 5;
+  bool number_requests = true;
 
   bool operator==(const ClientSettings&) const = default;
 };
