@@ -120,6 +120,21 @@ class Convergence {
   Time deadline_;
 };
 
+// A server that lives long would run out of them.
+void check_threads_are_joined(Referee& referee) {
+  const auto unjoined = [&] {
+    const std::lock_guard guard(referee);
+    return referee.unjoined;
+  };
+  const std::vector<TaskId> ended = unjoined();
+  const auto all_joined = [&] {
+    const std::vector<TaskId> left = unjoined();
+    return std::ranges::find_first_of(left, ended) == left.end();
+  };
+  if (!referee.await(referee.bounds().recovery, all_joined))
+    referee.report("leak", "a thread of the stack has ended, and nothing joins it");
+}
+
 }  // namespace
 
 void check_convergence(const Scenario& scenario, Referee& referee, Endpoints& endpoints, Workload& workload) {
@@ -127,6 +142,7 @@ void check_convergence(const Scenario& scenario, Referee& referee, Endpoints& en
     const std::string complaint = Convergence(scenario, referee, endpoints, workload, client).run();
     if (!complaint.empty()) referee.report("no-recovery", "with everything healed, " + complaint);
   }
+  check_threads_are_joined(referee);
 }
 
 }  // namespace verbstorm::scenario

@@ -30,8 +30,10 @@ void link_changed(Referee& referee, int client, rtrs::LinkEvent event) {
 
 class RtrsChannel final : public Channel {
  public:
-  RtrsChannel(rtrs::Client& client, rtrs::Lane lane, const Io& io, std::span<std::byte> bytes)
+  RtrsChannel(rtrs::Client& client, rtrs::Lane lane, const Io& io, std::span<std::byte> bytes,
+              Referee& referee)
       : client_(client),
+        referee_(referee),
         lane_(lane),
         segments_(static_cast<std::size_t>(std::max(io.segments, 1))),
         header_(io.header) {
@@ -48,15 +50,25 @@ class RtrsChannel final : public Channel {
     static_assert(sizeof order == Io::least_header);
     std::memcpy(header_.data(), &order, sizeof order);
     fill_pattern(std::span(header_).subspan(sizeof order), header_.size(), order.id);
-    return code(transfer.write
-                    ? client_.write(*permit, header_, cut(transfer.data, written_), std::move(done))
-                    : client_.read(*permit, header_, cut(transfer.data, read_), std::move(done)));
+    const int error =
+        code(transfer.write ? client_.write(*permit, header_, cut(transfer.data, written_), std::move(done))
+                            : client_.read(*permit, header_, cut(transfer.data, read_), std::move(done)));
+    if (error != 0 && error != ECONNABORTED && fits(transfer))
+      Probing{referee_}.expect("a request within the session's limits", error, 0);
+    return error;
   }
 
   [[nodiscard]] bool polled() const override { return lane_.kind == rtrs::Lane::Kind::polled; }
   bool poll() override { return client_.poll(lane_.index).value_or(0) > 0; }
 
  private:
+  // Limits only ever fall, so it fitted before too.
+  [[nodiscard]] bool fits(const Transfer& transfer) const {
+    const rtrs::SessionLimits limits = client_.limits();
+    return transfer.data.size() <= limits.max_io_size && header_.size() <= limits.max_header_size &&
+           segments_ <= limits.max_segments;
+  }
+
   template <typename Segment>
   std::span<const Segment> cut(std::span<std::byte> data, std::vector<Segment>& room) const {
     const std::size_t count = std::min(segments_, data.size());
@@ -70,6 +82,7 @@ class RtrsChannel final : public Channel {
   }
 
   rtrs::Client& client_;
+  Referee& referee_;
   rtrs::Lane lane_;
   std::size_t segments_;
   std::vector<std::byte> header_;
@@ -123,7 +136,7 @@ class RtrsClient final : public ClientDriver {
     rtrs::Lane lane = io.via == Io::Via::admin ? rtrs::Lane::service() : rtrs::Lane::io();
     if (io.via == Io::Via::polled && polled_ > 0)
       lane = rtrs::Lane::polled(polled_channels_.fetch_add(1) % polled_);
-    return std::make_unique<RtrsChannel>(*client_, lane, io, memory);
+    return std::make_unique<RtrsChannel>(*client_, lane, io, memory, referee_);
   }
 
   std::size_t missing_permits() override {

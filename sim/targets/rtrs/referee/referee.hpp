@@ -79,6 +79,7 @@ class Referee final : public interpose::Watcher {
   Clocks clocks();
 
   Excuses excuses;
+  std::vector<TaskId> unjoined;  // The stack's threads that have ended. Only the simulator lists them.
   RunOut shortages[2]{{.times = 0}, {.times = 0}};  // By resource. They count down.
 
  private:

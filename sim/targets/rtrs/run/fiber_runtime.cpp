@@ -6,6 +6,7 @@
 
 #include "sim/targets/rtrs/referee/referee.hpp"
 #include "sim/targets/rtrs/run/hang.hpp"
+#include "sim/targets/rtrs/run/heap_watch.hpp"
 
 namespace verbstorm::scenario {
 
@@ -58,6 +59,13 @@ void FiberRuntime::find_lost_wakeups() {
 rt::ThreadHandle FiberRuntime::spawn(const char* name, std::function<void()> body) {
   const tsan::Unobserved unobserved;
   if (denies_thread(name, __builtin_return_address(0))) return 0;
+  if (is_in_the_stack(__builtin_return_address(0))) {
+    body = [this, work = std::move(body)] {
+      work();
+      const tsan::Unobserved ending;
+      if (stage().referee != nullptr) stage().referee->unjoined.push_back(scheduler_.current());
+    };
+  }
   const TaskId task = scheduler_.spawn(name, std::move(body));
   scheduler_.point({ObjectKind::task, task});
   return task;
@@ -66,6 +74,7 @@ rt::ThreadHandle FiberRuntime::spawn(const char* name, std::function<void()> bod
 void FiberRuntime::join(rt::ThreadHandle thread) {
   const tsan::Unobserved unobserved;
   scheduler_.join(static_cast<TaskId>(thread));
+  if (stage().referee != nullptr) std::erase(stage().referee->unjoined, thread);
 }
 
 std::uintptr_t FiberRuntime::current_thread() {

@@ -6,40 +6,10 @@
 #include "sim/targets/rtrs/search/draw_fault.hpp"
 #include "sim/targets/rtrs/search/draw_peer.hpp"
 #include "sim/targets/rtrs/search/draw_rnbd.hpp"
+#include "sim/targets/rtrs/search/draw_settings.hpp"
 
 namespace verbstorm::scenario {
 namespace {
-
-// Timeouts stay within a few tens of heartbeats, which bounds the cost of a run, and long enough for an
-// emulated machine, since real devices get the same scenarios.
-ServerSettings draw_server(Dice& dice, Duration heartbeat_interval) {
-  return {.queue_depth = dice.among({1, 2, 3, 4, 4, 8}),
-          .chunk_size = dice.among({8192U, 8192U, 16384U}),
-          .always_invalidate = dice.one_in(2),
-          .heartbeat_interval = heartbeat_interval,
-          .heartbeat_misses = dice.between(2, 5),
-          .handshake_timeout = dice.among<Duration>({2s, 4s})};
-}
-
-Policy draw_policy(Dice& dice) {
-  return dice.among({Policy::round_robin, Policy::min_inflight, Policy::min_latency});
-}
-
-ClientSettings draw_client(Dice& dice, Duration heartbeat_interval) {
-  const int paths = dice.among({1, 1, 2, 2, 2, 3});
-  return {.paths = paths,
-          .devices = paths > 1 && dice.one_in(3) ? 1 : 0,
-          .ipv6 = dice.one_in(10),
-          .io_connections = dice.among({1, 1, 1, 2}),
-          .poll_connections = dice.one_in(8) ? 1 : 0,
-          .invalidate_reads = dice.one_in(3),
-          .policy = draw_policy(dice),
-          .connect_timeout = dice.among<Duration>({1s, 2s}),
-          .reconnect_delay = dice.one_in(12) ? 50ms : dice.among<Duration>({250ms, 1s, 1s, 4s}),
-          .max_reconnect_attempts = dice.among({-1, -1, -1, 0, 1, 4}),
-          .heartbeat_interval = heartbeat_interval,
-          .heartbeat_misses = dice.between(2, 5)};
-}
 
 class StepDrawer {
  public:
@@ -48,7 +18,7 @@ class StepDrawer {
         scenario_(scenario),
         faults_(dice, scenario),
         kinds_(dice, {is_rnbd() ? 10 : 6, 5, 2, 3, 2, is_rnbd() ? 6 : 2, is_rnbd() ? 2 : 5, 2, 7,
-                      is_rnbd() ? 4 : 2, 3, 4, 1, 2}),
+                      is_rnbd() ? 4 : 2, 3, 4, 1, 5, 2}),
         changes_(dice, {1, 1, 1, 1, 1}) {}
 
   Steps story() {
@@ -98,6 +68,8 @@ class StepDrawer {
         return add_stall(steps);
       case 12:
         return add_repeat(steps, depth);
+      case 13:
+        return add_race(steps, depth);
       default:
         return dice_.one_in(2) && depth == 0 ? add_watched(steps) : add_probe(steps);
     }
@@ -144,17 +116,21 @@ class StepDrawer {
                    dice_.between(1, threads ? 9 : 3), dice_.among({1, 1, 3})}};
   }
 
+  Open open() {
+    Open step{.paths = dice_.one_in(8) ? dice_.between(1, scenario_.client.paths) : 0,
+              .client = client_,
+              .server = server()};
+    if (keeps_names_) step.name = dice_.one_in(3) ? "0" : std::to_string(client_);
+    return is_rnbd() && shares_devices_ ? with_shared_device(dice_, step) : step;
+  }
+
   void add_open(Steps& steps) {
     const bool faulty = dice_.one_in(2);
     if (faulty) steps.push_back(trouble_in_connecting());
-    Open open{.paths = dice_.one_in(8) ? dice_.between(1, scenario_.client.paths) : 0,
-              .client = client_,
-              .server = server()};
-    if (keeps_names_) open.name = dice_.one_in(3) ? "0" : std::to_string(client_);
-    if (is_rnbd() && dice_.one_in(6)) steps.push_back({with_odd_device(dice_, open)});
-    if (is_rnbd() && shares_devices_) open = with_shared_device(dice_, open);
-    steps.push_back({open});
-    if (faulty) steps.push_back({open});  // If the first failed, the steps that follow still get a session.
+    const Open step = open();
+    if (is_rnbd() && dice_.one_in(6)) steps.push_back({with_odd_device(dice_, step)});
+    steps.push_back({step});
+    if (faulty) steps.push_back({step});  // If the first failed, the steps that follow still get a session.
   }
 
   void add_reopen(Steps& steps) {
@@ -162,11 +138,17 @@ class StepDrawer {
     if (!dice_.one_in(4)) add_open(steps);
   }
 
-  void add_path_control(Steps& steps) {
+  PathControl path_control() {
     using Verb = PathControl::Verb;
     PathControl control{dice_.among({Verb::add_path, Verb::remove_path, Verb::disconnect, Verb::reconnect}),
                         path()};
     if (control.verb == Verb::disconnect && dice_.one_in(2)) control.side = Side::server;
+    return control;
+  }
+
+  void add_path_control(Steps& steps) {
+    using Verb = PathControl::Verb;
+    const PathControl control = path_control();
     if (control.verb == Verb::add_path) add_under_load(steps, {PathControl{Verb::remove_path, control.path}});
     add_under_load(steps, {control});
   }
@@ -351,6 +333,38 @@ class StepDrawer {
     steps.push_back({std::move(parallel)});
   }
 
+  // Calls of one kind share the most data, and meet only if they begin at the same moment.
+  void add_race(Steps& steps, int depth) {
+    if (depth >= deepest) return steps.push_back({io(true)});
+    const auto kind = dice_.among({Call::control, Call::control, Call::close, Call::open, Call::io});
+    Parallel race;
+    for (int left = dice_.between(2, 4); left > 0; --left) {
+      if (kind == Call::open || dice_.one_in(2)) client_ = (client_ + 1) % scenario_.clients;
+      if (kind == Call::open) steps.push_back({Close{client_}});
+      const bool odd = dice_.one_in(4);
+      race.branches.push_back(
+          {call(odd ? dice_.among({Call::control, Call::close, Call::io, Call::probe}) : kind)});
+    }
+    add_under_load(steps, {std::move(race)});
+    if (!dice_.one_in(4)) steps.push_back({open()});
+  }
+
+  enum class Call : std::uint8_t { control, close, open, io, probe };
+  Step call(Call kind) {
+    switch (kind) {
+      case Call::control:
+        return {path_control()};
+      case Call::close:
+        return {Close{client_}};
+      case Call::open:
+        return {open()};
+      case Call::io:
+        return {io(true)};
+      default:
+        return {Probe{Probe::Kind::calls, client_}};
+    }
+  }
+
   void add_repeat(Steps& steps, int depth) {
     if (depth > 0) return steps.push_back({io(true)});
     steps.push_back({Repeat{dice_.between(2, 4), few(depth)}});
@@ -369,22 +383,7 @@ class StepDrawer {
 }  // namespace
 
 Scenario draw_scenario(Dice& dice) {
-  const auto heartbeat_interval = dice.among<Duration>({200ms, 500ms, 1s});
-  Scenario scenario{.profile = dice.among({"strict", "strict", "strict", "strict", "rxe", "siw"}),
-                    .lenient = true};
-  scenario.server = draw_server(dice, dice.one_in(4) ? 2 * heartbeat_interval : heartbeat_interval);
-  scenario.client = draw_client(dice, dice.one_in(4) ? 2 * heartbeat_interval : heartbeat_interval);
-  if (dice.one_in(5)) scenario.service = Service::rnbd;
-  scenario.server.in_memory = scenario.service == Service::rnbd && dice.one_in(4);
-  if (dice.one_in(scenario.service == Service::rnbd ? 2 : 6)) {
-    scenario.clients = dice.among({2, 2, 3});
-    scenario.client.paths = dice.between(1, 4 - scenario.clients);
-    scenario.client.devices = 0;
-    scenario.servers = dice.one_in(3) ? 2 : 1;
-  }
-  // RNBD's judge has no excuse for the case that a server cannot mend.
-  if (scenario.service == Service::rtrs || scenario.client.paths == 1)
-    scenario.client.number_requests = !dice.one_in(4);
+  Scenario scenario = draw_settings(dice);
   scenario.steps = StepDrawer(dice, scenario).story();
   return scenario;
 }
