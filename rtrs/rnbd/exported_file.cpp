@@ -45,9 +45,12 @@ int ExportedFile::read(std::uint64_t offset, std::span<std::byte> data) {
       return files().pread(parts_.descriptor.get(), data.data(), data.size(), static_cast<off_t>(offset));
     });
     if (count < 0) return disk_error("pread", errno);
-    if (count == 0) break;
-    data = data.subspan(static_cast<std::size_t>(count));
-    offset += static_cast<std::uint64_t>(count);
+    // A part of a sector is the file's end. It is not added to, since a write may fill that sector meanwhile.
+    const auto got = static_cast<std::size_t>(count);
+    const std::size_t kept = got < wire::sector_size ? got : got - got % wire::sector_size;
+    data = data.subspan(kept);
+    offset += kept;
+    if (kept < wire::sector_size) break;
   }
   if (!data.empty() && offset < parts_.size) return disk_error("it has been truncated", EIO);
   std::ranges::fill(data, std::byte{});

@@ -88,6 +88,22 @@ TEST_F(RtrsCheck, OnlyFailoverRunsARequestTwiceOrLate) {
   EXPECT_EQ(found(), "");
 }
 
+TEST_F(RtrsCheck, WithoutNumbersOnlyARequestThatMetAFailureMayStraggle) {
+  RequestCheck plain(report, true);
+  const auto runs_after_its_answer = [&](bool fails_over) {
+    Order order{.size = 16, .write = 1};
+    plain.submitting(order, true);
+    if (fails_over) plain.path_failed();
+    if (plain.running(order, order.size, true)) plain.answered(order.id, 0);
+    EXPECT_EQ(plain.may_straggle(order.id), fails_over);
+    plain.completed(order.id, 0);
+    plain.running(order, order.size, true);
+    return found();
+  };
+  EXPECT_EQ(runs_after_its_answer(true), "");
+  EXPECT_EQ(runs_after_its_answer(false), "late-request");
+}
+
 TEST_F(RtrsCheck, TheServerSeesWhatWasSent) {
   const Order order = submitted();
   EXPECT_FALSE(requests.running(order, order.size + 1, true));
@@ -231,6 +247,20 @@ TEST_F(RtrsCheck, APathRetriesAfterItsDelayAndAsOftenAsItIsSetTo) {
   EXPECT_EQ(after(3, 1s, false), "wrong-retry");
   EXPECT_EQ(after(1, 999ms, false), "wrong-retry");
   EXPECT_EQ(after(1, 1300ms, false), "wrong-retry");
+}
+
+TEST_F(RtrsCheck, AReconnectInProgressHurriesAPathThatIsAddedAgain) {
+  const ClientSettings settings{.reconnect_delay = 1s};
+  const auto after = [&](int reconnects) {
+    RetryCheck check(report, settings, 10ms);
+    if (reconnects > 0) check.wished(RetryCheck::Wish::reconnect, only(0), reconnects);
+    check.changed({client_end, State::closed, State::dead}, false, at(0s));
+    check.changed({client_end, State::connecting, State::reconnecting}, false, at(0s));
+    check.changed({client_end, State::reconnecting, State::connecting}, false, at(1ms));
+    return found();
+  };
+  EXPECT_EQ(after(1), "");
+  EXPECT_EQ(after(0), "wrong-retry");
 }
 
 TEST_F(RtrsCheck, AFailedPostTakesItsPathDownAtOnce) {

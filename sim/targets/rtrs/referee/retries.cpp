@@ -26,7 +26,8 @@ void RetryCheck::changed(const Transition& change, bool unfit, Clocks now) {
   path.connected_since = change.to == State::connected ? now.net : never;
   if (change.to == State::reconnecting) path.down = now;
   if (change.to == State::closing && !unfit) check_close(path, change);
-  if (change.to == State::dead) path = {.closers = path.closers, .reconnecters = path.reconnecters};
+  if (change.to == State::dead)
+    path = {.closers = path.closers, .reconnecters = path.reconnecters, .hurried = path.reconnecters > 0};
   if (change.to == State::connected) {
     path.opened = true;
     path.least_tries = path.most_tries = 0;

@@ -4,6 +4,7 @@
 #include <linux/magic.h>
 
 #include <algorithm>
+#include <array>
 #include <mutex>
 
 #include "sim/core/units.hpp"
@@ -181,10 +182,14 @@ ssize_t Disks::copy_out(const Opening& opening, std::span<std::byte> bytes, std:
   const std::uint64_t size = file_of(opening).size;
   const std::size_t most = behaviour_.short_transfers ? sector_size : bytes.size();
   bytes = bytes.first(std::min({bytes.size(), most, size - std::min(size, offset)}));
-  for (std::size_t done = 0; done < bytes.size(); done += sector_size) {
+  for (std::size_t done = 0; done < bytes.size();) {
     const std::uint64_t sector = (offset + done) / sector_size;
-    fill_sectors(bytes.subspan(done, std::min(sector_size, bytes.size() - done)), sector,
-                 cached(opening.server, opening.entry.file, sector));
+    std::array<std::byte, sector_size> whole;
+    fill_sectors(whole, sector, cached(opening.server, opening.entry.file, sector));
+    const std::size_t skipped = (offset + done) % sector_size;
+    const std::size_t count = std::min(sector_size - skipped, bytes.size() - done);
+    std::copy_n(whole.data() + skipped, count, bytes.data() + done);
+    done += count;
   }
   return std::ssize(bytes);
 }
