@@ -24,8 +24,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--seed", type=int, default=1, help="puts all mutants in an order (default 1)")
     parser.add_argument("--skip", type=int, default=0, help="how many of them come before the sample (default 0)")
     parser.add_argument("--count", type=int, default=150, help="the size of the sample (default 150)")
-    parser.add_argument("--runs", type=int, default=10_000,
-                        help="for each mutant in the release build (default 10000); asan adds a tenth, and tsan a 25th")
+    parser.add_argument("--runs", type=int, default=20_000,
+                        help="for each mutant in the release build (default 20000); asan adds a tenth, and tsan a 25th")
     parser.add_argument("--list", action="store_true", help="only list the sample")
     arguments = parser.parse_args()
     if arguments.count < 1 or arguments.runs < 25 or arguments.skip < 0:
