@@ -196,11 +196,14 @@ void Judge::end(const Ticket& ticket, int error, std::span<const std::byte> data
       (is_link_error(error) && in_doubt(ticket.session)) || (error != 0 && disk_gave(ticket, error));
   const std::lock_guard guard(referee_);
 
-  if (!excused && ticket.due != error) check_outcome(describe_command(ticket.command), ticket.due, error);
+  Model& model = model_of(ticket.session);
+  // A server with smaller chunks may have started while the call was being made.
+  const bool outgrown = error == EMSGSIZE && model.may_be_too_long(ticket.command);
+  if (!excused && !outgrown && ticket.due != error)
+    check_outcome(describe_command(ticket.command), ticket.due, error);
   if (ticket.began == 0) return;
   // The model forgets what no call in progress can find, so it hears of a change before the check, and of any
   // other call after it.
-  Model& model = model_of(ticket.session);
   const bool changes = ticket.command.changes();
   if (error == 0 && !changes) check_data(ticket, data);
   model.end(ticket.session.number, ticket.command, ticket.began, error == 0);

@@ -78,14 +78,17 @@ void Model::closed(Session session) {
   if (!open.doubted) open.let_go = ++now_;
 }
 
+bool Model::may_be_too_long(const Command& command) const {
+  using enum Io::Mix;
+  return command.operation != flush && command.operation != discard && command.operation != write_zeroes &&
+         command.size > least_room_;
+}
+
 std::optional<int> Model::command_error(Session session, const Command& command) const {
   const Open& open = sessions_[session];
   if (command.operation == Io::Mix::flush) return 0;
   if (command.changes() && open.access == Access::read_only) return EROFS;
-  const bool carries_data =
-      command.operation != Io::Mix::discard && command.operation != Io::Mix::write_zeroes;
-  if (carries_data && command.size > least_room_)
-    return command.size > most_room_ ? std::optional(EMSGSIZE) : std::nullopt;
+  if (may_be_too_long(command)) return command.size > most_room_ ? std::optional(EMSGSIZE) : std::nullopt;
 
   const bool whole = command.size > 0 && command.size % sector_size == 0 && command.offset % sector_size == 0;
   return whole && command.offset + command.size <= capacity_of(open.file) ? 0 : EINVAL;

@@ -43,6 +43,8 @@ class Model {
 
   // The same for a command.
   [[nodiscard]] std::optional<int> command_error(Session session, const Command& command) const;
+  // For some server that there has been.
+  [[nodiscard]] bool may_be_too_long(const Command& command) const;
   // Only for one that is not sure to be refused.
   Moment begin(Session session, const Command& command);
   void end(Session session, const Command& command, Moment began, bool succeeded);

@@ -188,6 +188,17 @@ TEST_F(Sector, HoldsTheLastWriteOrALaterOneThatFailed) {
   EXPECT_EQ(may_hold(), "3");
 }
 
+TEST(RnbdModel, ALengthIsInDoubtOnceAnyServerHasHadTooLittleRoom) {
+  Model model;
+  const Command read{Io::Mix::read, 0, 12288};
+  model.server_started({.chunk_size = 16384});
+  EXPECT_FALSE(model.may_be_too_long(read));
+  model.server_started({.chunk_size = 8192});
+  model.server_started({.chunk_size = 16384});
+  EXPECT_TRUE(model.may_be_too_long(read));
+  EXPECT_FALSE(model.may_be_too_long({Io::Mix::discard, 0, 12288}));
+}
+
 TEST_F(Sector, HoldsEitherOfTwoWritesThatOverlap) {
   const Model::Session writer = open(0, Access::read_write);
   const Command slow{Io::Mix::write, 0, sector_size, 1};
