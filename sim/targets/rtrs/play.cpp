@@ -125,6 +125,15 @@ class Player {
       check_server_at_rest(*server, awaiting(referee_.bounds().server_rest), reporting());
   }
 
+  // The application may still hold a request that its client has given up.
+  void check_servers_idle() {
+    std::unique_lock guard(referee_);
+    if (!referee_.simulated() || referee_.excuses.held_requests > 0) return;
+    guard.unlock();
+    for (const auto& server : servers_.running())
+      check_server_is_idle(*server, awaiting(referee_.bounds().server_rest), reporting());
+  }
+
   void check_client_rests(Turn turn) {
     if (!turn.alone || !workload_.idle()) return;
     for (int client = 0; client < scenario_.clients; ++client) {
@@ -280,7 +289,7 @@ class Player {
 
   // At any time so far.
   template <typename Value>
-  bool application_has(Value Application::* habit) {
+  bool application_has(Value Application::*habit) {
     const std::lock_guard guard(referee_);
     return applications_.*habit != Value{};
   }
@@ -317,6 +326,7 @@ class Player {
     wait_for_loads();
     check_convergence(scenario_, referee_, endpoints_, workload_);
     check_client_rests(turn);
+    check_servers_idle();
   }
 
   void perform(const Parallel& parallel, Turn turn) {

@@ -207,6 +207,7 @@ struct Disk {
   bool short_transfers = false;
   bool cold = false;       // Nothing is in the page cache.
   bool truncated = false;  // Reads find the end of the file.
+  bool no_fallocate = false;
   bool operator==(const Disk&) const = default;
 };
 

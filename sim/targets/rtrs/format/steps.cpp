@@ -45,8 +45,7 @@ Key side_key(Side& side) {
 // Each of these returns the codec of what follows a step's name.
 
 template <typename Bare>
-  requires std::is_empty_v<Bare>
-Codec argument(Bare& bare, Context& /*context*/) {
+requires std::is_empty_v<Bare> Codec argument(Bare& bare, Context& /*context*/) {
   return record(bare, {}, [](Bare&) { return Keys{}; });
 }
 
@@ -161,13 +160,15 @@ Codec argument(Application& action, Context& context) {
 
 Codec argument(Disk& action, Context& context) {
   const auto bind = [](Disk& disk) {
-    return Keys{{"call", word(disk.call, disk_calls), "Which calls are delayed, or fail"},
-                {"delay", duration(disk.delay), "How long each takes"},
-                {"fail", error_number(disk.fail), "The errno that the next ones get"},
-                {"times", integer(disk.times, 1, 1'000'000), "How many fail"},
-                {"short_transfers", flag(disk.short_transfers), "A read or a write moves one sector"},
-                {"cold", flag(disk.cold), "Nothing is in the page cache"},
-                {"truncated", flag(disk.truncated), "Reads find the end of the file"}};
+    return Keys{
+        {"call", word(disk.call, disk_calls), "Which calls are delayed, or fail"},
+        {"delay", duration(disk.delay), "How long each takes"},
+        {"fail", error_number(disk.fail), "The errno that the next ones get"},
+        {"times", integer(disk.times, 1, 1'000'000), "How many fail"},
+        {"short_transfers", flag(disk.short_transfers), "A read or a write moves one sector"},
+        {"cold", flag(disk.cold), "Nothing is in the page cache"},
+        {"truncated", flag(disk.truncated), "Reads find the end of the file"},
+        {"no_fallocate", flag(disk.no_fallocate), "The file system cannot punch holes or zero a range"}};
   };
   return checked(record(action, {}, bind), [&context] { require_service(Service::rnbd, "a disk", context); });
 }
@@ -281,7 +282,9 @@ Codec branch_codec(Steps& branch, Context& context) {
           [many, &branch, &context] {
             return (branch.size() == 1 ? step_codec(branch[0], context) : many).write();
           },
-          [many] { return Schema{{"anyOf", {{{"$ref", "#/definitions/step"}}, many.schema()}}}; }};
+          [many] {
+            return Schema{{"anyOf", {{{"$ref", "#/definitions/step"}}, many.schema()}}};
+          }};
 }
 
 Codec argument(Parallel& action, Context& context) {
@@ -358,7 +361,10 @@ Node write_step(Step& step, Context& context) {
 
 Codec step_codec(Step& step, Context& context) {
   return {[&](const Node& node) { read_step(node, step, context); },
-          [&] { return write_step(step, context); }, [] { return Schema{{"$ref", "#/definitions/step"}}; }};
+          [&] { return write_step(step, context); },
+          [] {
+            return Schema{{"$ref", "#/definitions/step"}};
+          }};
 }
 
 Codec steps_codec(Steps& steps, Context& context) {

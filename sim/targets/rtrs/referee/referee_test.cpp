@@ -397,7 +397,9 @@ class StillClient final : public ClientDriver {
 class ClingingServer final : public ServerDriver {
  public:
   void close() override {}
-  std::vector<PathView> paths() override { return {PathView{}}; }
+  std::vector<PathView> paths() override { return {PathView{.inflight = inflight}}; }
+
+  std::uint64_t inflight = 0;
 };
 
 TEST_F(RtrsCheck, CountersComeToRest) {
@@ -413,6 +415,11 @@ TEST_F(RtrsCheck, CountersComeToRest) {
   check_client_at_rest(client, once, report);
   EXPECT_EQ(found(), "counter-not-at-rest");
   ClingingServer server;
+  check_server_is_idle(server, once, report);
+  EXPECT_EQ(found(), "");
+  server.inflight = 1;
+  check_server_is_idle(server, once, report);
+  EXPECT_EQ(found(), "counter-not-at-rest");
   check_server_at_rest(server, once, report);
   EXPECT_EQ(found(), "counter-not-at-rest");
 }

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 namespace verbstorm::scenario {
 namespace {
 
@@ -20,6 +22,12 @@ std::string unrest(ClientDriver& client) {
 void check_client_at_rest(ClientDriver& client, const Await& await, const Report& report) {
   std::string complaint;
   if (!await([&] { return (complaint = unrest(client)).empty(); })) report("counter-not-at-rest", complaint);
+}
+
+void check_server_is_idle(ServerDriver& server, const Await& await, const Report& report) {
+  const auto idle = [](const PathView& path) { return path.inflight == 0; };
+  if (await([&] { return std::ranges::all_of(server.paths(), idle); })) return;
+  report("counter-not-at-rest", "the server counts requests in flight, and there are none");
 }
 
 void check_server_at_rest(ServerDriver& server, const Await& await, const Report& report) {

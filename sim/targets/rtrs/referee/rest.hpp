@@ -3,7 +3,7 @@
 #include "sim/targets/rtrs/driver.hpp"
 #include "sim/targets/rtrs/referee/common.hpp"
 
-// With nothing going on, counters are back at zero. These two ask the stack, so they are called without the
+// With nothing going on, counters are back at zero. These ask the stack, so they are called without the
 // environment's lock.
 namespace verbstorm::scenario {
 
@@ -11,6 +11,8 @@ namespace verbstorm::scenario {
 using Await = std::function<bool(const std::function<bool()>&)>;
 
 void check_client_at_rest(ClientDriver& client, const Await& await, const Report& report);
+// Its clients are still there, and have nothing in flight.
+void check_server_is_idle(ServerDriver& server, const Await& await, const Report& report);
 void check_server_at_rest(ServerDriver& server, const Await& await, const Report& report);
 
 }  // namespace verbstorm::scenario

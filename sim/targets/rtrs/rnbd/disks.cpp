@@ -234,6 +234,7 @@ int Disks::fallocate(int file, int /*mode*/, off_t at, off_t size) {
   Call call(*this, file);
   if (!call.opening.writable) return fail_with(EBADF);
   if (size <= 0) return fail_with(EINVAL);
+  if (behaviour_.no_fallocate) return fail_with(EOPNOTSUPP);
   if (const int error = call.suffer(Disk::Call::allocate, "fallocate")) return fail_with(error);
   auto& sectors = file_of(call.opening).sectors;
   const auto end = sectors.lower_bound(static_cast<std::uint64_t>(at + size) / sector_size);

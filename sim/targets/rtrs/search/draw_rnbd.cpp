@@ -36,7 +36,8 @@ Disk draw_disk(run::Dice& dice, Duration delay) {
   Disk disk{.call = dice.among({any, open, read, write, allocate, sync, sync}),
             .short_transfers = dice.one_in(3),
             .cold = dice.one_in(2),
-            .truncated = dice.one_in(8)};
+            .truncated = dice.one_in(8),
+            .no_fallocate = dice.one_in(2)};
   if (dice.one_in(2)) disk.delay = delay;
   if (dice.one_in(3)) return disk;
   disk.fail = dice.among({EIO, EIO, EINTR,
