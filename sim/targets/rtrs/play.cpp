@@ -289,7 +289,7 @@ class Player {
 
   // At any time so far.
   template <typename Value>
-  bool application_has(Value Application::*habit) {
+  bool application_has(Value Application::* habit) {
     const std::lock_guard guard(referee_);
     return applications_.*habit != Value{};
   }

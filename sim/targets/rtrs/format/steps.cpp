@@ -45,7 +45,8 @@ Key side_key(Side& side) {
 // Each of these returns the codec of what follows a step's name.
 
 template <typename Bare>
-requires std::is_empty_v<Bare> Codec argument(Bare& bare, Context& /*context*/) {
+  requires std::is_empty_v<Bare>
+Codec argument(Bare& bare, Context& /*context*/) {
   return record(bare, {}, [](Bare&) { return Keys{}; });
 }
 
@@ -282,9 +283,7 @@ Codec branch_codec(Steps& branch, Context& context) {
           [many, &branch, &context] {
             return (branch.size() == 1 ? step_codec(branch[0], context) : many).write();
           },
-          [many] {
-            return Schema{{"anyOf", {{{"$ref", "#/definitions/step"}}, many.schema()}}};
-          }};
+          [many] { return Schema{{"anyOf", {{{"$ref", "#/definitions/step"}}, many.schema()}}}; }};
 }
 
 Codec argument(Parallel& action, Context& context) {
@@ -361,10 +360,7 @@ Node write_step(Step& step, Context& context) {
 
 Codec step_codec(Step& step, Context& context) {
   return {[&](const Node& node) { read_step(node, step, context); },
-          [&] { return write_step(step, context); },
-          [] {
-            return Schema{{"$ref", "#/definitions/step"}};
-          }};
+          [&] { return write_step(step, context); }, [] { return Schema{{"$ref", "#/definitions/step"}}; }};
 }
 
 Codec steps_codec(Steps& steps, Context& context) {
