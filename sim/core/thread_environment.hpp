@@ -21,6 +21,8 @@ class ThreadEnvironment final : public Environment {
                              std::chrono::steady_clock::time_point start = std::chrono::steady_clock::now());
   ~ThreadEnvironment() override;
 
+  [[nodiscard]] std::chrono::steady_clock::time_point start() const { return start_; }
+
   // These two are about the calling thread, and are called without the lock.
   void name_task(std::string name);
   void set_label(Label label);

@@ -121,8 +121,7 @@ class Player {
     std::unique_lock guard(referee_);
     if (!referee_.simulated() && (referee_.excuses.disturbed || uses_kernel(scenario_))) return;
     guard.unlock();
-    for (const auto& server : servers_.running())
-      check_server_at_rest(*server, awaiting(referee_.bounds().server_rest), reporting());
+    check_each_server(check_server_at_rest);
   }
 
   // The application may still hold a request that its client has given up.
@@ -130,8 +129,12 @@ class Player {
     std::unique_lock guard(referee_);
     if (!referee_.simulated() || referee_.excuses.held_requests > 0) return;
     guard.unlock();
+    check_each_server(check_server_is_idle);
+  }
+
+  void check_each_server(void (*check)(ServerDriver&, const Await&, const Report&)) {
     for (const auto& server : servers_.running())
-      check_server_is_idle(*server, awaiting(referee_.bounds().server_rest), reporting());
+      check(*server, awaiting(referee_.bounds().server_rest), reporting());
   }
 
   void check_client_rests(Turn turn) {

@@ -86,12 +86,12 @@ void ThreadRuntime::unlock(rt::MutexState& mutex) {
 bool ThreadRuntime::wait(rt::ConditionState& condition, rt::MutexState& mutex, Time deadline,
                          const std::function<bool()>& ready) {
   const Waiting waiting("a condition", __builtin_return_address(0));
-  return standard_.wait(condition, mutex, deadline, ready);
+  return standard_.wait(condition, mutex, on_standard_clock(deadline), ready);
 }
 
 int ThreadRuntime::poll(std::span<pollfd> descriptors, Time deadline) {
   const Waiting waiting("an event", __builtin_return_address(0));
-  return standard_.poll(descriptors, deadline);
+  return standard_.poll(descriptors, on_standard_clock(deadline));
 }
 
 void ThreadRuntime::set_label(rt::Label label) {
@@ -99,6 +99,11 @@ void ThreadRuntime::set_label(rt::Label label) {
   environment_.set_label(own);
   if (own_ == nullptr || own.side == Side::none || std::exchange(own_->side, own.side) == own.side) return;
   environment_.name_task(fmt::format("{}: {}", name(own.side), own_->name));
+}
+
+Time ThreadRuntime::on_standard_clock(Time deadline) const {
+  const Duration start = environment_.start().time_since_epoch();
+  return deadline >= never - start ? never : start + deadline;
 }
 
 void ThreadRuntime::maybe_hold(const void* site) {

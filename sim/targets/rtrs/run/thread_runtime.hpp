@@ -10,7 +10,8 @@
 namespace verbstorm::scenario {
 
 // The stack's runtime on real devices: the standard one, with threads named, their waits kept for the report
-// of a hang and, if `holds` is set, seeded holds around locks in place of a scheduler.
+// of a hang and, if `holds` is set, seeded holds around locks in place of a scheduler. Its clock is the
+// environment's, as in the simulator, so the stack's times and the checks' can be compared.
 class ThreadRuntime final : public BenchRuntime {
  public:
   ThreadRuntime(ThreadEnvironment& environment, Stage& stage, HeapWatch& heap, int paths, bool holds);
@@ -30,8 +31,8 @@ class ThreadRuntime final : public BenchRuntime {
   void notify_one(rtrs::rt::ConditionState& condition) override { standard_.notify_one(condition); }
   void notify_all(rtrs::rt::ConditionState& condition) override { standard_.notify_all(condition); }
   void touch(rtrs::rt::AtomicState& /*atomic*/) override {}
-  Time now() override { return standard_.now(); }
-  void sleep_until(Time deadline) override { standard_.sleep_until(deadline); }
+  Time now() override { return environment_.now(); }
+  void sleep_until(Time deadline) override { standard_.sleep_until(on_standard_clock(deadline)); }
   void yield() override { standard_.yield(); }
   std::uint64_t random() override { return standard_.random(); }
   int poll(std::span<pollfd> descriptors, Time deadline) override;
@@ -54,6 +55,7 @@ class ThreadRuntime final : public BenchRuntime {
   };
   class Waiting;
 
+  [[nodiscard]] Time on_standard_clock(Time deadline) const;
   void maybe_hold(const void* site);
 
   static thread_local Activity* own_;
