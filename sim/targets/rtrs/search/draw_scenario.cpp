@@ -234,7 +234,7 @@ class StepDrawer {
   void add_stall(Steps& steps) {
     using Verb = PathControl::Verb;
     Io load = io(false);
-    const int first = path();
+    const int way_back = path();
     if (!dice_.one_in(4)) load.size = std::max(load.size, 1U);
     if (!dice_.one_in(4)) load.mix = Io::Mix::write;
     // Requests that are ahead, and soon done, give the stalled ones other permits than a later load will
@@ -248,19 +248,29 @@ class StepDrawer {
                                {load},
                                {Sleep{1ms}},
                                slowness(dice_.among<Duration>({10us, 1ms}))});
-    const bool silent = dice_.one_in(2);
-    if (silent) steps.push_back({NetworkChange{NetworkChange::Verb::blackhole, first}});
-    if (dice_.one_in(2)) {
+    // A new session needs all of its paths, so a black hole mostly keeps it from coming back.
+    const bool reopens = dice_.one_in(2);
+    const bool silent = dice_.below(4) < (reopens ? 1 : 3);
+    if (silent) add_on_other_paths(steps, NetworkChange::Verb::blackhole, way_back);
+    if (reopens) {
       add_reopen(steps);
     } else {
       for (int each = 0; each < scenario_.client.paths; ++each)
         steps.push_back({PathControl{Verb::disconnect, first_path() + each}});
-      steps.push_back({PathControl{Verb::reconnect, path()}});
+      steps.push_back({PathControl{Verb::reconnect, way_back}});
     }
     load.wait = true;
     load.depth = dice_.between(1, load.depth);
     steps.insert(steps.end(), {{WaitIo{}}, {load}});
-    if (silent) steps.push_back({NetworkChange{NetworkChange::Verb::heal, first}});
+    if (silent) add_on_other_paths(steps, NetworkChange::Verb::heal, way_back);
+  }
+
+  // A client with one path has no other, and so is spared nothing.
+  void add_on_other_paths(Steps& steps, NetworkChange::Verb verb, int spared) const {
+    const int paths = scenario_.client.paths;
+    for (int each = first_path(); each < first_path() + paths; ++each) {
+      if (each != spared || paths == 1) steps.push_back({NetworkChange{verb, each}});
+    }
   }
 
   // A fault needs something to strike.
