@@ -12,6 +12,10 @@ from sites import Mutant
 LIBRARIES = {"rtrs": "librtrs.so.0", "rtrs_rnbd": "librtrs-rnbd.so.0"}
 
 
+class Unjudged(Exception):
+    """A campaign ended with neither a pass nor a finding."""
+
+
 class Build:
     """One preset's build folder, whose own commands compile and link the mutants."""
 
@@ -59,7 +63,7 @@ class Build:
         for library in out.glob("*.so.0"):
             library.unlink()
         if ended.returncode not in (0, 1):
-            raise RuntimeError(f"{shlex.join(command)} exited with {ended.returncode}:\n{ended.stderr}")
+            raise Unjudged(f"{shlex.join(command)} exited with {ended.returncode}:\n{ended.stdout}{ended.stderr}")
         for finding in json.loads((out / "campaign.json").read_text())["findings"]:
             remark = "" if finding["reproduced"] else ", not repeated"
             return f"{finding['kind']} in run {finding['first_run']} of {self.preset}{remark}"

@@ -8,7 +8,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from builds import Build
+from builds import Build, Unjudged
 from sites import Mutant, shuffled
 
 HERE = Path(__file__).resolve().parent
@@ -50,8 +50,12 @@ def attack(mutant: Mutant, builds: list[Build]) -> str | None:
         out = OUT / mutant.name / build.preset
         if not build.make(mutant, out):
             return UNBUILT if build is builds[0] else None
-        if found := build.fuzz(out):
-            return found
+        try:
+            if found := build.fuzz(out):
+                return found
+        except Unjudged as error:
+            # A mutant that overruns the heap can break the bench too. That is no catch, so the next build tries.
+            print(f"ci/mutants: {error}", file=sys.stderr)
     return None
 
 
